@@ -1,0 +1,15 @@
+from . import backends as backends
+from . import circuits as circuits
+from . import hamiltonians as hamiltonians
+from . import reservoirs as reservoirs
+from .backends import AerDensityBackend as AerDensityBackend
+from .backends import Backend as Backend
+from .backends import DirectBackend as DirectBackend
+from .backends import ReservoirResult as ReservoirResult
+from .backends import ReservoirState as ReservoirState
+from .reservoirs import CircuitReservoir as CircuitReservoir
+from .reservoirs import GUEReservoir as GUEReservoir
+from .reservoirs import HamiltonianReservoir as HamiltonianReservoir
+from .reservoirs import IsingReservoir as IsingReservoir
+from .reservoirs import Reservoir as Reservoir
+from .reservoirs import SYKReservoir as SYKReservoir

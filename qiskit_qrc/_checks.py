@@ -1,0 +1,76 @@
+"""Argument checks whose errors name the argument, what was expected and what came."""
+
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ._typing import RealArray
+
+
+def check_integer(name: str, value: object, minimum: int = 1) -> int:
+    """Return ``value`` as an ``int`` of at least ``minimum``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, got {value!r}.")
+    return int(value)
+
+
+def check_real(
+    name: str, value: object, minimum: float = -math.inf, *, allow_infinity: bool = False
+) -> float:
+    """Return ``value`` as a ``float`` of at least ``minimum``."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not number >= minimum or (math.isinf(number) and not allow_infinity):
+        kind = "a real number" if allow_infinity else "a finite real number"
+        bound = f" of at least {minimum:g}" if minimum > -math.inf else ""
+        raise ValueError(f"{name} must be {kind}{bound}, got {value!r}.")
+    return number
+
+
+def name_rows(rows: Iterable[object], most: int = 5) -> str:
+    """Return 'row 3' or 'rows 3, 7, 8 and 12 more'."""
+    labels = list(rows)
+    shown = ", ".join(map(str, labels[:most]))
+    rest = f" and {len(labels) - most} more" if len(labels) > most else ""
+    return f"row{'s' if len(labels) > 1 else ''} {shown}{rest}"
+
+
+def check_finite(name: str, values: RealArray) -> None:
+    """Refuse NaN and infinity, naming the rows (counted from 0)."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        rows = np.flatnonzero(~finite.reshape(len(values), -1).all(axis=1))
+        raise ValueError(
+            f"{name} has NaN or infinity in {name_rows(rows)} (counted from 0). Rows are "
+            "consecutive time steps, so fill the gaps, for example by interpolation."
+        )
+
+
+def as_floats(name: str, values: Any) -> RealArray:
+    """Return an array of doubles in which every kind of missing value is NaN."""
+    try:
+        array = np.asanyarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"its type is {array.dtype}")
+        if array.dtype.kind == "O":
+            import pandas as pd
+
+            array = np.where(pd.isna(array), np.nan, array)
+        return np.asarray(np.ma.filled(array.astype(np.float64, copy=False), np.nan))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
+
+
+def check_series(name: str, values: Any) -> RealArray:
+    """Return a finite, non-empty series as doubles of shape ``(steps, channels)``."""
+    series = as_floats(name, values)
+    if series.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} must have shape (steps,) or (steps, channels), got {series.shape}."
+        )
+    if series.size == 0:
+        raise ValueError(f"{name} is empty (shape {series.shape}); pass at least one step.")
+    check_finite(name, series)
+    return series.reshape(len(series), -1)

@@ -1,0 +1,64 @@
+"""The memory guard, the cache of costly matrices, and the progress bar."""
+
+import multiprocessing
+import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any, NoReturn, TypeVar, cast
+
+import cachetools
+import psutil
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+#: Requests below this many bytes are not worth asking the operating system about.
+_SMALL = 2**24
+
+_cache: cachetools.LRUCache[Hashable, tuple[Any, int]] = cachetools.LRUCache(
+    maxsize=2**28, getsizeof=lambda entry: entry[1]
+)
+_cache_lock = threading.Lock()
+
+
+def available_memory() -> int:
+    """Return the bytes that can be allocated without swapping."""
+    return int(psutil.virtual_memory().available)
+
+
+def require_memory(
+    needed: int, job: str, remedy: str = "Use fewer qubits.", *, available: int | None = None
+) -> None:
+    """Raise ``MemoryError`` unless ``needed`` bytes are free. Call it before allocating."""
+    if needed < _SMALL:
+        return
+    available = available_memory() if available is None else available
+    if needed > available:
+        raise MemoryError(
+            f"{job} would need about {Decimal(int(needed)) / 10**9:.3g} GB of memory, and "
+            f"{available / 1e9:.3g} GB is available. {remedy}"
+        )
+
+
+def cached(key: Hashable, size: int, build: Callable[[], T]) -> T:
+    """Return ``build()``, kept under ``key`` in one 256 MiB cache where it takes ``size`` bytes."""
+    with _cache_lock:
+        entry = _cache.get(key)
+    if entry is None:
+        entry = (build(), max(size, 2**20))
+        with _cache_lock, suppress(ValueError):  # larger than the whole cache
+            _cache[key] = entry
+    return cast(T, entry[0])
+
+
+def clear_cache() -> None:
+    """Forget the cached spectra and readout matrices."""
+    with _cache_lock:
+        _cache.clear()
+
+
+def progress_bar(total: int, description: str, unit: str = "step") -> "tqdm[NoReturn]":
+    """Return a bar that appears after three seconds, and never in a worker process."""
+    hidden: dict[str, Any] = {"disable": True} if multiprocessing.parent_process() else {}
+    return tqdm(total=total, desc=description, unit=unit, delay=3, leave=False, **hidden)

@@ -1,0 +1,115 @@
+"""Making sure that an Aer noise model is applied in full."""
+
+from functools import reduce
+
+import numpy as np
+import scipy.sparse
+from qiskit.circuit import Gate, QuantumCircuit
+from qiskit.quantum_info import Pauli, PauliList, SuperOp
+from qiskit_aer.noise import NoiseModel
+
+from .._resources import require_memory
+from .._typing import RealArray
+
+# NoiseModel offers no public way to look an error up, short of serialising all of them.
+
+
+def check_noise_applies(model: NoiseModel, step: QuantumCircuit) -> None:
+    """Refuse a model whose errors would miss ``step``, leaving a noisy run silently ideal."""
+    errors = [*model._default_quantum_errors.items()] + [
+        (name, error)
+        for name, by_qubits in model._local_quantum_errors.items()
+        for error in by_qubits.values()
+    ]
+    wanted = {name for name, _ in errors} - {"measure"}
+    entangling = {name for name, error in errors if error.num_qubits > 1}
+    touched, missed = [], []
+    for instruction in step.data:
+        qubits = tuple(step.find_bit(qubit).index for qubit in instruction.qubits)
+        name = instruction.label or instruction.name
+        error = model._local_quantum_errors.get(name, {}).get(qubits)
+        if error is None:
+            error = model._default_quantum_errors.get(name)
+        if error is not None and error.num_qubits != len(qubits):
+            raise ValueError(
+                f"The noise model puts a {error.num_qubits}-qubit error on {name!r}, which acts on "
+                f"{len(qubits)} qubits. Widen it with error.tensor(error)."
+            )
+        if error is not None or (instruction.name == "delay" and model._custom_noise_passes):
+            touched.append((name, len(qubits)))
+        elif isinstance(instruction.operation, Gate):
+            missed.append((name, len(qubits)))
+    gates = sorted({name for name, _ in touched + missed})
+    wide = {name for name, width in missed if width > 1}
+    misses_evolution = (entangling and wide and all(width == 1 for _, width in touched)) or (
+        "unitary" in wide and wanted - {"reset", *gates}
+    )
+    if misses_evolution or (not touched and (wanted or model._custom_noise_passes)):
+        raise ValueError(
+            f"The noise model would touch no gate{' of the evolution' if touched else ''}: its "
+            f"errors are on {sorted(wanted) or ['delay']}, and a step consists of {gates}. Pass "
+            "basis_gates=noise_model.basis_gates to compile the step into the noisy gates, attach "
+            "the errors to these gates and qubits, or use AerDensityBackend.from_device."
+        )
+    if not touched and all(
+        np.array_equal(reported_signs(model, qubit), [1, -1]) for qubit in range(step.num_qubits)
+    ):
+        raise ValueError(
+            f"The noise model would touch no gate or measurement on qubits 0 to "
+            f"{step.num_qubits - 1}. Give each of these qubits its own one-qubit readout error."
+        )
+
+
+def reported_signs(model: NoiseModel | None, qubit: int) -> RealArray:
+    """Return the mean outcome ±1 that a measurement of ``qubit`` reports for |0> and for |1>."""
+    signs = np.array([1.0, -1.0])
+    if model is None:
+        return signs
+    readout = model._local_readout_errors.get((qubit,), model._default_readout_error)
+    if readout is not None:
+        signs = readout.probabilities @ signs
+    error = model._local_quantum_errors.get("measure", {}).get((qubit,))
+    if error is None:
+        error = model._default_quantum_errors.get("measure")
+    if error is None:
+        return signs
+    observable = (SuperOp(error).data.conj().T @ np.diag(signs).ravel()).reshape(2, 2)
+    if abs(observable[0, 1]) > 1e-12:
+        raise ValueError(
+            "The noise model's error on 'measure' tilts the measured axis, so its effect depends "
+            "on how a Pauli string is rotated into Z. Use a ReadoutError or a Pauli error."
+        )
+    return np.asarray(observable.diagonal().real)
+
+
+def measurement_matrix(paulis: PauliList, model: NoiseModel | None) -> scipy.sparse.csr_array:
+    """Return the matrix that takes a flattened density matrix to what measuring each string gives.
+
+    A qubit whose reported mean is ``a z + b`` measures ``a P + b`` in place of its Pauli ``P``.
+    """
+    width = paulis.num_qubits
+    if model is not None and any(len(qubits) > 1 for qubits in model._local_readout_errors):
+        raise ValueError(
+            "The noise model has a readout error on several qubits at once, which single-qubit "
+            "measurements never trigger. Give each qubit its own ReadoutError."
+        )
+    signs = np.array([reported_signs(model, qubit) for qubit in range(width)])
+    slopes, offsets = signs @ [0.5, -0.5], signs @ [0.5, 0.5]
+    spread = np.sum(paulis.x & (offsets != 0), axis=1)
+    require_memory(64 * 2**width * int(np.sum(2.0**spread)), f"Reading {len(paulis)} Pauli strings")
+    rows = []
+    for pauli in paulis:
+        support = pauli.x | pauli.z
+        if offsets[support].any():
+            factors = [
+                slopes[q] * Pauli((pauli.z[[q]], pauli.x[[q]])).to_matrix() + offsets[q] * np.eye(2)
+                if support[q]
+                else np.eye(2)
+                for q in reversed(range(width))
+            ]
+            sign = scipy.sparse.csr_array([[(-1j) ** pauli.phase]])
+            matrix = reduce(lambda a, b: scipy.sparse.kron(a, b, format="csr"), factors, sign)
+        else:
+            matrix = slopes[support].prod() * scipy.sparse.csr_array(pauli.to_matrix(sparse=True))
+        rows.append(matrix.conj().reshape(1, -1))
+    return scipy.sparse.vstack(rows, format="csr")

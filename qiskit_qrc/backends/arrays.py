@@ -1,0 +1,121 @@
+"""Where array code runs: a namespace of the Array API, and the CPU's threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from .._resources import available_memory, require_memory
+from .._typing import DeviceArray
+
+#: NumPy and CuPy, which go beyond the standard with views and ``out=``.
+_NATIVE = ("cpu", "cuda")
+
+_blas_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Device:
+    """An Array API namespace ``xp``, and the few things that the standard leaves out."""
+
+    name: str
+    xp: Any
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether arrays live outside the host's memory."""
+        return self.name == "cuda"
+
+    def to_host(self, array: DeviceArray) -> Any:
+        """Return ``array`` as a NumPy array."""
+        return array.get() if self.is_gpu else np.asarray(array)
+
+    def free_memory(self) -> int:
+        """Return the bytes that can still be allocated here."""
+        if not self.is_gpu:
+            return available_memory()
+        pooled = self.xp.get_default_memory_pool().free_bytes()
+        return int(self.xp.cuda.Device().mem_info[0] + pooled)
+
+    def require_memory(self, needed: int, job: str, remedy: str = "Use fewer qubits.") -> None:
+        """Raise ``MemoryError`` unless ``needed`` bytes are free here."""
+        require_memory(needed, job, remedy, available=self.free_memory() if self.is_gpu else None)
+
+    def view(self, array: DeviceArray, dtype: Any) -> DeviceArray:
+        """Reinterpret the last axis: complex numbers as pairs of reals, or the reverse."""
+        if self.name in _NATIVE:
+            return array.view(dtype)
+        on_host = np.from_dlpack(self.xp.empty(0, dtype=dtype)).dtype
+        return self.xp.asarray(np.asarray(array).view(on_host))
+
+    def matmul(self, left: DeviceArray, right: DeviceArray, out: DeviceArray) -> None:
+        """Write ``left @ right`` into ``out``, where possible without a temporary array."""
+        if self.name in _NATIVE:
+            self.xp.matmul(left, right, out=out)
+        else:
+            out[...] = left @ right
+
+
+def resolve_device(device: Any) -> Device:
+    """Return the device for ``"cpu"``, ``"cuda"`` or an Array API namespace on the host."""
+    if hasattr(device, "__array_api_version__"):
+        return Device(device.__name__, device)
+    if device == "cpu":
+        return Device("cpu", np)
+    if device == "cuda":
+        return _cuda()
+    raise ValueError(f"device must be 'cpu' or 'cuda', got {device!r}.")
+
+
+@cache
+def _cuda() -> Device:
+    try:
+        import cupy
+    except ImportError as error:
+        raise ImportError(
+            "device='cuda' needs an NVIDIA GPU and CuPy. In a clone of qiskit-qrc, run "
+            "pip install \".[gpu]\", or use device='cpu'."
+        ) from error
+    if not cupy.cuda.is_available():
+        raise RuntimeError("device='cuda' found no usable NVIDIA GPU. Use device='cpu'.")
+    return Device("cuda", cupy)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def thread_count() -> int:
+    """Return the threads that BLAS may use, which joblib and ``threadpoolctl`` limit for us."""
+    with _blas_lock:
+        return int(min((pool.num_threads for pool in _blas().lib_controllers), default=1))
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The setting is global, so callers take turns."""
+    with _blas_lock, _blas().limit(limits=1):
+        yield
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return threads that outlive a call. A forked process has none of them, so it asks anew."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="qiskit_qrc")
+
+
+def map_on_threads(work: Callable[[slice], None], parts: Sequence[slice]) -> None:
+    """Run ``work`` on each part at once, with one BLAS thread each."""
+    with single_threaded_blas():
+        others = [_pool(os.getpid()).submit(work, part) for part in parts[1:]]
+        work(parts[0])
+        for other in others:
+            other.result()

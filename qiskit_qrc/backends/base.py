@@ -1,0 +1,203 @@
+"""What every backend takes and returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._checks import check_integer
+from .._typing import ComplexArray, RealArray
+from ..reservoirs import Reservoir
+
+
+@dataclass(frozen=True, eq=False)
+class ReservoirState:
+    """All that a continued run needs. ``ReservoirState()`` is the start, with memory ``|0…0>``.
+
+    Attributes:
+        memory: The density matrix of the memory qubits, in Qiskit's order.
+        recent_inputs: Under rewinding, the last ``window - 1`` inputs instead, of shape
+            ``(steps, input_qubits)``.
+        generator: The position of the shot generator, as NumPy's ``bit_generator.state``.
+    """
+
+    memory: ComplexArray | None = None
+    recent_inputs: RealArray | None = None
+    generator: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ReservoirResult:
+    """The outcome of a run.
+
+    Attributes:
+        features: Expectation values of shape ``(steps, features)``. Row k is read after input k
+            has been encoded and evolved.
+        feature_names: The name of each column.
+        state: Pass it as ``state=`` to continue the series.
+    """
+
+    features: RealArray
+    feature_names: tuple[str, ...] = field(repr=False)
+    state: ReservoirState = field(repr=False)
+
+
+class Backend(BaseEstimator, ABC):  # type: ignore[misc]
+    """Turns a reservoir and its inputs into features.
+
+    A backend holds settings only, with scikit-learn's ``get_params`` and ``set_params``. A new one
+    implements ``_run``. If it has no ``window`` it also implements ``_settled_memory`` and
+    ``_forgetting_steps``.
+
+    Attributes:
+        window: With the rewinding protocol, each row starts again from ``|0…0>`` and sees only the
+            last ``window`` inputs, or all that there are at the start of a series. ``None`` is one
+            unbroken run.
+        shots: Measurements of each Pauli string for each row; ``None`` gives exact values.
+    """
+
+    window: int | None = None
+    shots: int | None = None
+
+    def run(
+        self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
+    ) -> ReservoirResult:
+        """Drive ``reservoir`` with a series and return its features.
+
+        Args:
+            reservoir: The reservoir.
+            inputs: Shape ``(steps,)`` or ``(steps, channels)``, with one channel for all input
+                qubits or one for each. They are never rescaled.
+            state: The ``state`` of an earlier result, to continue from it.
+        """
+        start = self._check(reservoir, state)
+        return self._run(reservoir, reservoir.check_inputs(inputs), start)
+
+    def run_batch(
+        self, reservoir: Reservoir, series: Sequence[Any], *, state: ReservoirState | None = None
+    ) -> list[ReservoirResult]:
+        """Run several series of any lengths, each from ``state``, with independent shot noise."""
+        start = self._check(reservoir, state)
+        checked = []
+        for index, inputs in enumerate(series):
+            try:
+                checked.append(reservoir.check_inputs(inputs))
+            except ValueError as error:
+                raise ValueError(f"Series {index}: {error}") from None
+        return self._run_batch(reservoir, checked, start) if checked else []
+
+    def state_after(
+        self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
+    ) -> ReservoirState:
+        """Return the state that ``inputs`` lead to. Under rewinding this runs nothing."""
+        if self.window is None:
+            return self.run(reservoir, inputs, state=state).state
+        start = self._check(reservoir, state)
+        history = self._with_recent(reservoir.check_inputs(inputs), start)
+        return replace(start, recent_inputs=self._recent(history))
+
+    def settled_state(self, reservoir: Reservoir, value: Any) -> ReservoirState:
+        """Return the state that one input, a number or one for each input qubit, held long gives.
+
+        A reservoir that has not settled after 2000 steps is taken as it is then.
+        """
+        self._check(reservoir, None)
+        row = reservoir.check_inputs(np.reshape(value, (1, -1)))
+        if self.window is None:
+            return ReservoirState(memory=self._settled_memory(reservoir, row))
+        return ReservoirState(recent_inputs=np.repeat(row, self.window - 1, axis=0))
+
+    def washout(self, reservoir: Reservoir, inputs: Any) -> int:
+        """Return how many first rows of a series still depend on how the run began.
+
+        That is the number of steps in which two different starts come a thousand times closer, and
+        at most a tenth of the series. Under rewinding it is ``window - 1``, and at most a third.
+        """
+        self._check(reservoir, None)
+        inputs = reservoir.check_inputs(inputs)
+        if self.window is None:
+            return self._forgetting_steps(reservoir, inputs[: len(inputs) // 10])
+        return min(self.window - 1, len(inputs) // 3)
+
+    def validate(self) -> None:
+        """Raise ``ValueError`` if a setting is out of range."""
+        for name, value in (("window", self.window), ("shots", self.shots)):
+            if value is not None:
+                check_integer(name, value)
+
+    @abstractmethod
+    def _run(
+        self, reservoir: Reservoir, inputs: RealArray, state: ReservoirState
+    ) -> ReservoirResult:
+        """Run checked inputs of shape ``(steps, input_qubits)`` from a checked state."""
+
+    def _run_batch(
+        self, reservoir: Reservoir, series: list[RealArray], state: ReservoirState
+    ) -> list[ReservoirResult]:
+        results = []
+        for inputs in series:
+            results.append(self._run(reservoir, inputs, state))
+            state = replace(state, generator=results[-1].state.generator)
+        return results
+
+    def _settled_memory(self, reservoir: Reservoir, row: RealArray) -> ComplexArray:
+        raise NotImplementedError(f"{type(self).__name__} needs a window or _settled_memory().")
+
+    def _forgetting_steps(self, reservoir: Reservoir, inputs: RealArray) -> int:
+        raise NotImplementedError(f"{type(self).__name__} needs a window or _forgetting_steps().")
+
+    def _with_recent(self, inputs: RealArray, state: ReservoirState) -> RealArray:
+        """Under rewinding, put the inputs that the first windows reach back to before these."""
+        if state.recent_inputs is None:
+            return inputs
+        return np.concatenate([self._recent(state.recent_inputs), inputs])
+
+    def _recent(self, history: RealArray) -> RealArray:
+        return np.array(history[max(0, len(history) - (self.window or 1) + 1) :])
+
+    def _check(self, reservoir: Reservoir, state: ReservoirState | None) -> ReservoirState:
+        self.validate()
+        if not isinstance(reservoir, Reservoir):
+            raise ValueError(
+                f"reservoir must be a Reservoir such as SYKReservoir(), got {reservoir!r:.80}. "
+                "Wrap a circuit in CircuitReservoir and an operator in HamiltonianReservoir."
+            )
+        reservoir.validate()
+        if state is None:
+            return ReservoirState()
+        if not isinstance(state, ReservoirState):
+            raise ValueError(
+                f"state must be an earlier result's state, got {type(state).__name__}. To start "
+                "from your own density matrix, pass ReservoirState(memory=matrix)."
+            )
+        if (state.recent_inputs if self.window is None else state.memory) is not None:
+            raise ValueError(
+                f"state is from a run {'with' if self.window is None else 'without'} a window, "
+                f"and this backend has window={self.window}. Continue with the same protocol."
+            )
+        if state.memory is not None:
+            return replace(state, memory=_check_memory(reservoir, state.memory))
+        recent = state.recent_inputs
+        if recent is not None and recent.shape[1] != reservoir.input_qubits:
+            raise ValueError(
+                f"state is from a reservoir with {recent.shape[1]} input qubits, and this one has "
+                f"{reservoir.input_qubits}. Continue with the reservoir that made it."
+            )
+        return state
+
+
+def _check_memory(reservoir: Reservoir, given: Any) -> ComplexArray:
+    memory = np.asarray(given, dtype=complex)
+    size = 2**reservoir.memory_qubits
+    if memory.shape != (size, size):
+        raise ValueError(
+            f"state is from a reservoir of another size: its memory has shape {memory.shape}, and "
+            f"{reservoir.memory_qubits} memory qubits need {(size, size)}. Continue with the "
+            "reservoir that made it."
+        )
+    if not (abs(memory.trace() - 1) < 1e-6 and np.abs(memory - memory.conj().T).max() < 1e-6):
+        raise ValueError("state.memory must be a density matrix: Hermitian, with trace 1.")
+    return memory

@@ -1,0 +1,126 @@
+"""What the simulating backends share: memory, windows, shots and progress around a program."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from .._checks import check_integer
+from .._resources import progress_bar, require_memory
+from .._typing import ComplexArray, RealArray
+from ..reservoirs import Observables, Reservoir
+from .base import Backend, ReservoirResult, ReservoirState
+from .forgetting import forgetting_steps, settled_memory
+from .program import STRETCH, Program, Tick, ground_memory, run_ragged, run_series, run_windows
+from .shots import ShotSampler
+
+#: The most values of Pauli strings that are held before they are combined into observables.
+_SCRATCH = 2**23
+
+
+class SimulatorBackend(Backend):
+    """A backend that holds the density matrix. It implements :meth:`compile`.
+
+    Attributes:
+        seed: Seeds the shot noise; ``None`` draws afresh.
+    """
+
+    seed: int | None = None
+
+    @abstractmethod
+    def compile(self, reservoir: Reservoir, steps: int) -> Program:
+        """Return a program for ``reservoir``, prepared to read out about ``steps`` steps."""
+
+    def validate(self) -> None:
+        """Raise ``ValueError`` if a setting is out of range."""
+        super().validate()
+        if self.seed is not None:
+            check_integer("seed", self.seed, 0)
+
+    def _run(
+        self, reservoir: Reservoir, inputs: RealArray, state: ReservoirState
+    ) -> ReservoirResult:
+        return self._run_batch(reservoir, [inputs], state)[0]
+
+    def _run_batch(
+        self, reservoir: Reservoir, series: list[RealArray], state: ReservoirState
+    ) -> list[ReservoirResult]:
+        steps = sum(map(len, series))
+        program = self.compile(reservoir, steps)
+        observables, names = reservoir.readout(), reservoir.feature_names
+        require_memory(
+            8 * steps * len(names) + 16 * len(series) * program.dimension**2,
+            f"{steps} rows of {len(names)} features",
+            "Run the series in parts, joined by state=.",
+        )
+        if self.window is None and state.memory is None:
+            state = replace(state, memory=ground_memory(program.dimension))
+        sampler = ShotSampler(self.shots, self.seed, state.generator)
+        with progress_bar(steps, type(self).__name__) as bar:
+            # A long series fills the program's width by itself; short ones do so together.
+            short = [index for index, inputs in enumerate(series) if len(inputs) < 2 * STRETCH]
+            together = {}
+            if state.memory is not None and len(short) > 1:
+                runs = run_ragged(program, state.memory, [series[i] for i in short], bar.update)
+                together = {short[place]: (values, end) for place, values, end in runs}
+            outcomes = []
+            for index, inputs in enumerate(series):
+                if index in together:
+                    values, memory = together.pop(index)
+                    sampler.sample(values)
+                    outcomes.append((_combine(observables, values), ReservoirState(memory=memory)))
+                else:
+                    outcomes.append(
+                        self._run_alone(program, observables, inputs, state, sampler, bar.update)
+                    )
+        position = sampler.position
+        if len(series) == 1 or position is None:
+            positions = [position] * len(series)
+        else:  # so that the continued series do not share their shot noise either
+            positions = sampler.spawn(len(series))
+        return [
+            ReservoirResult(features, names, replace(end, generator=generator))
+            for (features, end), generator in zip(outcomes, positions, strict=True)
+        ]
+
+    def _run_alone(
+        self,
+        program: Program,
+        observables: Observables,
+        inputs: RealArray,
+        state: ReservoirState,
+        sampler: ShotSampler,
+        tick: Tick,
+    ) -> tuple[RealArray, ReservoirState]:
+        nodes = program.columns // len(observables.paulis)
+        features = np.empty((len(inputs), nodes * len(observables)))
+        in_place = observables.are_the_strings
+        chunk = len(inputs) if in_place else max(1, _SCRATCH // program.columns)
+        for first in range(0, len(inputs), chunk):
+            rows = inputs[first : first + chunk]
+            values = features if in_place else np.empty((len(rows), program.columns))
+            if state.memory is not None:
+                state = ReservoirState(memory=run_series(program, state.memory, rows, values, tick))
+            else:
+                history = self._with_recent(rows, state)
+                run_windows(program, history, self.window or 1, values, tick)
+                state = ReservoirState(recent_inputs=self._recent(history))
+            sampler.sample(values)
+            if not in_place:
+                features[first : first + chunk] = _combine(observables, values)
+        return features, state
+
+    def _pilot(self, reservoir: Reservoir) -> Program:
+        """Return the program for runs that yield no features."""
+        return self.compile(reservoir, 0)
+
+    def _settled_memory(self, reservoir: Reservoir, row: RealArray) -> ComplexArray:
+        return settled_memory(self._pilot(reservoir), row)
+
+    def _forgetting_steps(self, reservoir: Reservoir, inputs: RealArray) -> int:
+        return forgetting_steps(self._pilot(reservoir), inputs)
+
+
+def _combine(observables: Observables, values: RealArray) -> RealArray:
+    by_node = values.reshape(len(values), -1, len(observables.paulis))
+    return observables.combine(by_node).reshape(len(values), -1)

@@ -1,0 +1,111 @@
+"""One-qubit gates that write an input onto a freshly reset qubit."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+from qiskit.circuit import Gate, ParameterExpression, QuantumCircuit
+from qiskit.quantum_info import Operator
+
+from .._checks import check_real, name_rows
+from .._typing import ComplexArray, RealArray
+
+#: How far outside its domain an input may be and still count as rounding, float32's included.
+_ROUNDING = 1e-6
+
+
+class EncodingGate(Gate):  # type: ignore[misc]
+    """A gate that takes ``|0>`` to the state for one input value.
+
+    The class is the encoding. A new one sets ``gate_name`` and implements :meth:`rotation`, or
+    overrides both ``_define`` and :meth:`states` where it is not a rotation about Y.
+
+    Args:
+        value: The input, a number or a Qiskit ``Parameter``.
+    """
+
+    gate_name: ClassVar[str] = "encode"
+    #: The closed interval of inputs that can be encoded.
+    domain: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
+
+    def __init__(self, value: float | ParameterExpression, label: str | None = None) -> None:
+        super().__init__(self.gate_name, 1, [value], label=label)
+
+    @staticmethod
+    def rotation(value: Any) -> Any:
+        """Return the RY angle for a number, an array or a ``ParameterExpression``."""
+        raise NotImplementedError("An encoding implements rotation(), or _define() and states().")
+
+    @classmethod
+    def states(cls, values: RealArray) -> RealArray | ComplexArray:
+        """Return the encoded states of many values at once, on a new last axis of length 2."""
+        half = cls.rotation(values) / 2
+        return np.stack([np.cos(half), np.sin(half)], axis=-1)
+
+    @classmethod
+    def check_domain(cls, values: RealArray) -> RealArray:
+        """Refuse rows outside the domain, and move those that are off by rounding onto its edge."""
+        low, high = cls.domain
+        if low <= values.min() and values.max() <= high:
+            return values
+        outside = (values < low - _ROUNDING) | (values > high + _ROUNDING)
+        if outside.any():
+            rows = np.flatnonzero(outside.reshape(len(values), -1).any(axis=1))
+            raise ValueError(
+                f"{cls.__name__} takes inputs in [{low:g}, {high:g}], got "
+                f"{values[outside][0]:g} (outside the range: {name_rows(rows)}). Rescale the "
+                "series, or let an estimator's input_range do it."
+            )
+        return np.clip(values, low, high)
+
+    def validate_parameter(self, parameter: Any) -> Any:
+        """Check the input, also when it is bound to a ``Parameter`` later."""
+        if isinstance(parameter, ParameterExpression):
+            if parameter.parameters:
+                return parameter
+            parameter = parameter.numeric()
+        return float(self.check_domain(np.array([check_real("An input", parameter)]))[0])
+
+    def _define(self) -> None:
+        self.definition = QuantumCircuit(1)
+        self.definition.ry(self.rotation(self.params[0]), 0)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ComplexArray:
+        return np.asarray(Operator(self.definition).data, dtype=dtype)
+
+
+class AmplitudeEncodingGate(EncodingGate):
+    """``|0> → √(1-u) |0> + √u |1>`` for ``u`` in [0, 1] (Eq. 1)."""
+
+    gate_name = "amplitude"
+    domain = (0.0, 1.0)
+
+    @staticmethod
+    def rotation(value: Any) -> Any:
+        """Return ``2 arcsin √u``."""
+        return 2 * np.arcsin(value**0.5)
+
+
+class AngleEncodingGate(EncodingGate):
+    """``RY(πu)`` for any real ``u``."""
+
+    gate_name = "angle"
+
+    @staticmethod
+    def rotation(value: Any) -> Any:
+        """Return ``πu``."""
+        return math.pi * value
+
+
+_NAMED = {gate.gate_name: gate for gate in (AmplitudeEncodingGate, AngleEncodingGate)}
+
+
+def resolve_encoding(encoding: str | type[EncodingGate]) -> type[EncodingGate]:
+    """Return the gate class that a reservoir's ``encoding=`` stands for."""
+    if isinstance(encoding, str) and encoding in _NAMED:
+        return _NAMED[encoding]
+    if isinstance(encoding, type) and issubclass(encoding, EncodingGate):
+        return encoding
+    raise ValueError(
+        f"encoding must be one of {list(_NAMED)} or a subclass of EncodingGate, got {encoding!r}."
+    )

@@ -1,0 +1,91 @@
+"""Exact Hamiltonian evolution as a gate."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import Gate, QuantumCircuit
+from qiskit.circuit.library import UnitaryGate
+from qiskit.quantum_info import Operator, SparsePauliOp
+
+from .._checks import check_real
+from .._resources import cached, require_memory
+from .._typing import ComplexArray, RealArray
+from ..hamiltonians import Hamiltonian, as_hamiltonian, as_matrix, count_qubits
+
+
+class EvolutionGate(Gate):  # type: ignore[misc]
+    """``exp(-i H t)``, which stays exact through ``transpile``, QPY and OpenQASM.
+
+    Qiskit's ``PauliEvolutionGate`` becomes a single Trotter step when it is transpiled. This gate
+    is defined by its matrix instead, which is built on first use.
+
+    Args:
+        hamiltonian: An OpenFermion operator, a ``SparsePauliOp`` or a matrix, in Qiskit's order.
+        time: The evolution time ``t``, a number.
+    """
+
+    def __init__(self, hamiltonian: Any, time: float, label: str | None = None) -> None:
+        self.hamiltonian: Hamiltonian = as_hamiltonian(hamiltonian)
+        self._digest = _digest(self.hamiltonian)
+        super().__init__(
+            "qrc_evolution", count_qubits(self.hamiltonian), [check_real("time", time)], label=label
+        )
+
+    @property
+    def time(self) -> float:
+        """The evolution time."""
+        return float(self.params[0])
+
+    def spectrum(self) -> tuple[RealArray, ComplexArray]:
+        """Return the ascending energies and the eigenvectors (columns), shared by all times."""
+        size = 16 * 4**self.num_qubits
+        require_memory(6 * size, f"Exact evolution on {self.num_qubits} qubits")
+        return cached(("spectrum", self._digest), size, self._diagonalise)
+
+    def inverse(self, annotated: bool = False) -> "EvolutionGate":
+        """Return the evolution for time ``-t``."""
+        return EvolutionGate(self.hamiltonian, -self.time)
+
+    def _diagonalise(self) -> tuple[RealArray, ComplexArray]:
+        energies, vectors = np.linalg.eigh(as_matrix(self.hamiltonian))
+        energies.flags.writeable = vectors.flags.writeable = False
+        return energies, vectors
+
+    def _define(self) -> None:
+        definition = QuantumCircuit(self.num_qubits)
+        definition.append(UnitaryGate(self.to_matrix(), check_input=False), definition.qubits)
+        self.definition = definition
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> ComplexArray:
+        energies, vectors = self.spectrum()
+        phases = np.exp(-1j * self.time * energies)
+        return np.asarray((vectors * phases) @ vectors.conj().T, dtype=dtype)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, EvolutionGate):
+            return False
+        return (self._digest, self.time) == (other._digest, other.time)
+
+
+def circuit_unitary(circuit: QuantumCircuit) -> ComplexArray:
+    """Return ``Operator(circuit).data``, or refuse a matrix that would not fit in memory."""
+    width = circuit.num_qubits
+    require_memory(64 * 4**width, f"A unitary on {width} qubits")
+    if len(circuit) == 1 and list(circuit[0].qubits) == circuit.qubits:
+        # Operator(circuit) would multiply the one matrix by the identity, at cubic cost.
+        phase = np.exp(1j * float(circuit.global_phase))
+        return np.asarray(phase * Operator(circuit[0].operation).data)
+    return np.asarray(Operator(circuit).data)
+
+
+def _digest(hamiltonian: Hamiltonian) -> tuple[int, bytes]:
+    parts = (
+        (hamiltonian.paulis.x, hamiltonian.paulis.z, hamiltonian.coeffs)
+        if isinstance(hamiltonian, SparsePauliOp)
+        else (hamiltonian,)
+    )
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(np.ascontiguousarray(part).data)
+    return count_qubits(hamiltonian), digest.digest()

@@ -1,0 +1,145 @@
+"""Users' operators as Hermitian ``SparsePauliOp`` or matrices, in Qiskit's qubit order."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse
+from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
+
+from .._resources import require_memory
+from .._typing import ComplexArray
+
+#: A dense operator stays a matrix, because its 4^N Pauli terms would cost more than it does.
+Hamiltonian: TypeAlias = SparsePauliOp | ComplexArray
+
+
+def from_openfermion(operator: Any, num_qubits: int | None = None) -> SparsePauliOp:
+    """Return the Jordan-Wigner transform of an OpenFermion operator: mode j is qubit j."""
+    import openfermion
+
+    if isinstance(operator, openfermion.PolynomialTensor | openfermion.DiagonalCoulombHamiltonian):
+        num_qubits = num_qubits or openfermion.count_qubits(operator)
+        operator = openfermion.get_fermion_operator(operator)
+    if isinstance(operator, openfermion.QubitOperator):
+        terms = list(operator.terms.items())
+    elif isinstance(operator, openfermion.FermionOperator | openfermion.MajoranaOperator):
+        # Term by term at unit weight, since jordan_wigner drops coefficients below 1e-8.
+        terms = [
+            (string, weight * factor)
+            for term, weight in operator.terms.items()
+            for string, factor in openfermion.jordan_wigner(type(operator)(term)).terms.items()
+        ]
+    else:
+        raise ValueError(
+            f"A {type(operator).__name__} has no Jordan-Wigner transform. Pass OpenFermion's "
+            "MajoranaOperator, FermionOperator or QubitOperator."
+        )
+    needed = 1 + max((qubit for string, _ in terms for qubit, _ in string), default=0)
+    if num_qubits is not None and num_qubits < needed:
+        raise ValueError(f"The operator acts on {needed} qubits, but num_qubits is {num_qubits}.")
+    return SparsePauliOp.from_sparse_list(
+        [
+            ("".join(axis for _, axis in string), [qubit for qubit, _ in string], weight)
+            for string, weight in terms
+        ],
+        num_qubits or needed,
+    )
+
+
+def as_hamiltonian(
+    operator: Any, num_qubits: int | None = None, *, name: str = "The Hamiltonian"
+) -> Hamiltonian:
+    """Return a checked Hermitian copy of ``operator``.
+
+    Args:
+        operator: An OpenFermion operator, a ``SparsePauliOp``, a Pauli label, or a matrix in
+            Qiskit's qubit order.
+        num_qubits: The width it must have. An OpenFermion operator is padded to it.
+        name: What an error calls the operator.
+    """
+    if any(base.__module__.startswith("openfermion") for base in type(operator).__mro__):
+        operator = from_openfermion(operator, num_qubits)
+    elif isinstance(operator, SparseObservable):
+        operator = SparsePauliOp.from_sparse_observable(operator)
+    elif isinstance(operator, Pauli) or (isinstance(operator, str) and _is_label(operator)):
+        operator = SparsePauliOp(operator)
+    if isinstance(operator, SparsePauliOp):
+        if operator.parameters:
+            raise ValueError(f"{name} has unbound parameters; call assign_parameters first.")
+        _check_numbers(name, operator.coeffs.astype(complex))
+        operator = SparsePauliOp(operator.paulis, operator.coeffs.astype(complex))
+        operator = operator.simplify(atol=0, rtol=0)
+        weights = _hermitian_part(name, operator.coeffs, operator.coeffs.conj())
+        hamiltonian = SparsePauliOp(operator.paulis, weights)
+    else:
+        matrix = _qubit_matrix(name, operator)
+        hamiltonian = _hermitian_part(name, matrix, matrix.conj().T)
+    if num_qubits is not None and count_qubits(hamiltonian) != num_qubits:
+        raise ValueError(
+            f"{name} acts on {count_qubits(hamiltonian)} qubits, but the reservoir has "
+            f"{num_qubits}. Give it the same width, with identities on the idle qubits."
+        )
+    return hamiltonian
+
+
+def count_qubits(hamiltonian: Hamiltonian) -> int:
+    """Return the number of qubits that ``hamiltonian`` acts on."""
+    if isinstance(hamiltonian, SparsePauliOp):
+        return int(hamiltonian.num_qubits)
+    return len(hamiltonian).bit_length() - 1
+
+
+def as_matrix(hamiltonian: Hamiltonian) -> ComplexArray:
+    """Return the dense matrix, or refuse one that would not fit in memory."""
+    if not isinstance(hamiltonian, SparsePauliOp):
+        return hamiltonian
+    width = hamiltonian.num_qubits
+    require_memory(16 * 4**width, f"A dense matrix on {width} qubits")
+    return np.asarray(hamiltonian.to_matrix())
+
+
+def as_pauli_sum(hamiltonian: Hamiltonian) -> SparsePauliOp:
+    """Return the Pauli expansion, with no small term dropped."""
+    if isinstance(hamiltonian, SparsePauliOp):
+        return hamiltonian
+    width = count_qubits(hamiltonian)
+    require_memory((64 + 4 * width) * 4**width, f"A Pauli expansion on {width} qubits")
+    return SparsePauliOp.from_operator(hamiltonian, atol=0, rtol=0)
+
+
+def _is_label(text: str) -> bool:
+    return bool(text) and set(text) <= set("IXYZ")
+
+
+def _qubit_matrix(name: str, operator: Any) -> ComplexArray:
+    if scipy.sparse.issparse(operator):
+        require_memory(64 * operator.shape[0] ** 2, f"{name}, as a dense matrix,")
+        operator = operator.toarray()
+    try:
+        matrix = np.asarray(operator, dtype=complex)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{name} must be an OpenFermion operator, a SparsePauliOp or a matrix, "
+            f"got {operator!r:.80}."
+        ) from None
+    size = len(matrix) if matrix.ndim else 0
+    if matrix.shape != (size, size) or size < 2 or size & (size - 1):
+        raise ValueError(f"{name} must be a matrix of shape (2**N, 2**N), got {matrix.shape}.")
+    _check_numbers(name, matrix)
+    return matrix
+
+
+def _check_numbers(name: str, entries: ComplexArray) -> None:
+    if not np.isfinite(entries).all():
+        raise ValueError(f"{name} has NaN or infinite entries.")
+
+
+def _hermitian_part(name: str, entries: ComplexArray, adjoint: ComplexArray) -> ComplexArray:
+    # Relative, so that units do not matter; loose enough for an operator held in float32.
+    excess = np.abs(entries - adjoint).max()
+    if excess > 1e-6 * np.abs(entries).max():
+        raise ValueError(
+            f"{name} is not Hermitian: it differs from its adjoint by up to {excess:.3g}. Add the "
+            "Hermitian conjugate; a product of two Majoranas needs a factor 1j."
+        )
+    return (entries + adjoint) / 2

@@ -1,0 +1,86 @@
+"""Random Hamiltonians. Equal seeds give equal couplings."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+from qiskit.quantum_info import SparsePauliOp
+
+from .._checks import check_integer, check_real
+from .._resources import require_memory
+from .._typing import ComplexArray
+from .convert import as_pauli_sum
+from .majorana import majorana_products
+
+
+def syk(num_qubits: int, g: float, *, seed: int = 0) -> SparsePauliOp:
+    """Return ``cos θ H2 + sin θ H4`` with ``g = tan θ`` (Eqs. 12, S101 and S102).
+
+    ``H2 = Σ A_pq i m_p m_q`` and ``H4 = Σ J_pqrs m_p m_q m_r m_s`` have Gaussian couplings that
+    do not depend on ``g``, and each is normalised to ``Tr H² = 2^N``. ``g=0`` is exactly quadratic
+    and ``g=inf`` exactly quartic.
+    """
+    num_qubits = check_integer("num_qubits", num_qubits, 2)
+    g = check_real("g", g, allow_infinity=True)
+    rng = _generator(seed)
+    weights = {2: 0.0 if math.isinf(g) else math.cos(math.atan(g)), 4: math.sin(math.atan(g))}
+    sectors = []
+    for order, weight in weights.items():
+        if order == 4 and weight == 0:
+            break
+        products = majorana_products(num_qubits, order)
+        couplings = rng.standard_normal(len(products))
+        if weight:
+            sectors.append(SparsePauliOp(products, weight * couplings / np.linalg.norm(couplings)))
+    return SparsePauliOp.sum(sectors)
+
+
+def syk2(num_qubits: int, *, seed: int = 0) -> SparsePauliOp:
+    """Return the quadratic sector ``H2`` of :func:`syk`: free fermions."""
+    return syk(num_qubits, 0.0, seed=seed)
+
+
+def syk4(num_qubits: int, *, seed: int = 0) -> SparsePauliOp:
+    """Return the quartic sector ``H4`` of :func:`syk`."""
+    return syk(num_qubits, math.inf, seed=seed)
+
+
+def gue_matrix(num_qubits: int, *, seed: int = 0) -> ComplexArray:
+    """Return a matrix with density ``∝ exp(-d Tr H² / 2)``, ``d = 2^N`` (Eq. S34).
+
+    Its spectrum tends to the semicircle on [-2, 2].
+    """
+    size = 2 ** check_integer("num_qubits", num_qubits)
+    require_memory(64 * size**2, f"A GUE matrix on {num_qubits} qubits")
+    real, imaginary = _generator(seed).standard_normal((2, size, size))
+    return np.asarray((real + real.T + 1j * (imaginary - imaginary.T)) / (2 * math.sqrt(size)))
+
+
+def gue(num_qubits: int, *, seed: int = 0) -> SparsePauliOp:
+    """Return :func:`gue_matrix` as a sum of all ``4^N`` Pauli strings."""
+    return as_pauli_sum(gue_matrix(num_qubits, seed=seed))
+
+
+def ising(
+    num_qubits: int,
+    *,
+    coupling: float = 1.0,
+    field: float = 1.0,
+    disorder: float = 0.0,
+    seed: int = 0,
+) -> SparsePauliOp:
+    """Return the fully connected Ising model ``Σ_(i<j) J_ij X_i X_j + Σ_i h_i Z_i``.
+
+    ``J_ij`` is uniform on ``±coupling / 2`` and ``h_i`` uniform on ``field ± disorder``.
+    """
+    qubits = range(check_integer("num_qubits", num_qubits))
+    coupling, field = check_real("coupling", coupling), check_real("field", field)
+    disorder = check_real("disorder", disorder, 0)
+    rng = _generator(seed)
+    bonds = [("XX", pair, coupling * rng.uniform(-0.5, 0.5)) for pair in combinations(qubits, 2)]
+    sites = [("Z", [qubit], field + disorder * rng.uniform(-1, 1)) for qubit in qubits]
+    return SparsePauliOp.from_sparse_list(bonds + sites, len(qubits))
+
+
+def _generator(seed: int) -> np.random.Generator:
+    return np.random.default_rng(check_integer("seed", seed, 0))

@@ -1,0 +1,96 @@
+"""Reservoirs that evolve under a fixed Hamiltonian."""
+
+from abc import abstractmethod
+from typing import Any
+
+from qiskit.circuit import QuantumCircuit
+from qiskit.quantum_info import SparsePauliOp
+
+from .._checks import check_integer, check_real
+from ..circuits import EncodingGate, EvolutionGate
+from ..hamiltonians import Hamiltonian, as_hamiltonian, as_pauli_sum, count_qubits
+from .base import Reservoir
+
+
+class HamiltonianFamily(Reservoir):
+    """The base of families whose step is ``exp(-i H time)``. They implement ``_hamiltonian``."""
+
+    time: float
+
+    @abstractmethod
+    def _hamiltonian(self) -> Hamiltonian:
+        """Return ``H`` as a ``SparsePauliOp`` or a matrix."""
+
+    def validate(self) -> None:
+        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        check_real("time", self.time)
+        super().validate()
+
+    def evolution_gate(self, fraction: float = 1.0) -> EvolutionGate:
+        """Return the gate for ``fraction`` of a step; its ``spectrum()`` is that of ``H``."""
+        return EvolutionGate(self._hamiltonian(), fraction * float(self.time))
+
+    def hamiltonian_operator(self) -> SparsePauliOp:
+        """Return ``H``."""
+        return as_pauli_sum(self._hamiltonian())
+
+    def _evolution(self, fraction: float) -> QuantumCircuit:
+        circuit = QuantumCircuit(self.num_qubits, name="evolution")
+        circuit.append(self.evolution_gate(fraction), circuit.qubits, copy=False)
+        return circuit
+
+
+class HamiltonianReservoir(HamiltonianFamily):
+    """A reservoir that evolves under your own Hamiltonian.
+
+    Args:
+        hamiltonian: An OpenFermion operator (mode j becomes qubit j), a ``SparsePauliOp``, or a
+            matrix in Qiskit's qubit order. OpenFermion's own matrices have the reverse order, so
+            pass its operator, not its matrix.
+        time: The evolution time between inputs.
+
+    The other arguments are those of :class:`Reservoir`. ``num_qubits`` is the Hamiltonian's width.
+    """
+
+    def __init__(
+        self,
+        hamiltonian: Any,
+        time: float = 2.0,
+        *,
+        observables: Any = "z_zz",
+        encoding: str | type[EncodingGate] = "amplitude",
+        input_qubits: int = 1,
+        virtual_nodes: int = 1,
+    ) -> None:
+        self.hamiltonian = hamiltonian
+        self.time = time
+        self.observables = observables
+        self.encoding = encoding
+        self.input_qubits = input_qubits
+        self.virtual_nodes = virtual_nodes
+        self.validate()
+
+    @property
+    def num_qubits(self) -> int:  # type: ignore[override]
+        """The number of qubits that the Hamiltonian acts on."""
+        return count_qubits(self._converted)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Converting is slow for OpenFermion operators, so it happens once, on assignment.
+        if name == "hamiltonian":
+            self._converted: Hamiltonian = as_hamiltonian(value)
+        super().__setattr__(name, value)
+
+    def _hamiltonian(self) -> Hamiltonian:
+        return self._converted
+
+
+class RandomHamiltonianFamily(HamiltonianFamily):
+    """The base of families whose Hamiltonian is one seeded draw from an ensemble."""
+
+    seed: int
+
+    def validate(self) -> None:
+        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        check_integer("seed", self.seed, 0)
+        super().validate()

@@ -1,0 +1,158 @@
+"""What is read from a reservoir: named Hermitian operators, as sums of Pauli strings."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
+
+from .._resources import require_memory
+from .._typing import RealArray
+from ..hamiltonians import as_hamiltonian, as_pauli_sum, majorana_products
+
+_NAMED_SETS = re.compile(r"bilinears|z|memory_z|z_zz|paulis_[1-9]\d*")
+
+
+@dataclass(frozen=True, eq=False)
+class Observables:
+    """Observables ``O_i = Σ_j weights[i, j] paulis[j]``.
+
+    Backends measure the Pauli strings, each with its own shots, and :meth:`combine` them.
+
+    Attributes:
+        names: A distinct, readable name for each observable.
+        paulis: The distinct Hermitian Pauli strings. They may carry a minus sign.
+        weights: A real sparse matrix of shape ``(observables, strings)``.
+    """
+
+    names: tuple[str, ...]
+    paulis: PauliList
+    weights: scipy.sparse.csr_array
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def operators(self) -> list[SparsePauliOp]:
+        """The observables, in the order of :attr:`names`."""
+        rows = (self.weights[[i]] for i in range(len(self)))
+        return [SparsePauliOp(self.paulis[row.indices], row.data) for row in rows]
+
+    def combine(self, values: RealArray) -> RealArray:
+        """Turn values of the Pauli strings, on the last axis, into values of the observables."""
+        if self.are_the_strings:
+            return values
+        combined = values.reshape(-1, len(self.paulis)) @ self.weights.T
+        return np.asarray(combined).reshape(*values.shape[:-1], len(self))
+
+    @cached_property
+    def are_the_strings(self) -> bool:
+        """Whether observable i is just string i, as in every named set."""
+        identity = scipy.sparse.eye_array(len(self))
+        return bool(self.weights.shape == identity.shape and (self.weights != identity).nnz == 0)
+
+
+def resolve_observables(observables: Any, num_qubits: int, input_qubits: int = 1) -> Observables:
+    """Return what a reservoir's ``observables=`` stands for.
+
+    ================  ===============================================================
+    ``"bilinears"``   all ``i m_p m_q``, in lexicographic order of ``p < q``
+    ``"z"``           Z on each qubit
+    ``"memory_z"``    Z on each qubit that takes no input
+    ``"z_zz"``        Z on each qubit, then ZZ on each pair
+    ``"paulis_2"``    all Pauli strings up to weight 2, or any other weight
+    a list            Hermitian ``SparsePauliOp``, Pauli labels or OpenFermion operators
+    a dict            the same, under names of your own
+    ================  ===============================================================
+    """
+    if isinstance(observables, str):
+        check_set_name(observables)
+        return _named_set(observables, num_qubits, input_qubits)
+    if isinstance(observables, Mapping):
+        given = list(observables.values())
+    elif isinstance(observables, Sequence | PauliList):
+        given = list(observables)
+    else:
+        given = [observables]
+    if not given:
+        raise ValueError("observables is empty; pass at least one operator.")
+    operators = [
+        as_pauli_sum(as_hamiltonian(operator, num_qubits, name=f"Observable {index}"))
+        for index, operator in enumerate(given)
+    ]
+    names = observables if isinstance(observables, Mapping) else map(_describe, operators)
+    return _from_operators(_distinct(map(str, names)), operators)
+
+
+def check_set_name(name: str) -> None:
+    """Refuse a string that names no set of observables, without building the set."""
+    if not _NAMED_SETS.fullmatch(name):
+        raise ValueError(
+            "observables must be 'bilinears', 'z', 'memory_z', 'z_zz', 'paulis_<weight>' or a "
+            f"list of operators, got {name!r}."
+        )
+
+
+@lru_cache(maxsize=32)
+def _named_set(name: str, num_qubits: int, input_qubits: int) -> Observables:
+    if name == "bilinears":
+        paulis = majorana_products(num_qubits, 2)
+        names = [f"i*m{p}*m{q}" for p, q in combinations(range(2 * num_qubits), 2)]
+    else:
+        qubits = range(input_qubits if name == "memory_z" else 0, num_qubits)
+        if not qubits:
+            raise ValueError("observables='memory_z' needs more qubits than input_qubits.")
+        if name.startswith("paulis"):
+            axes, weight = "XYZ", min(int(name.removeprefix("paulis_")), num_qubits)
+        else:
+            axes, weight = "Z", 2 if name == "z_zz" else 1
+        sizes = range(1, weight + 1)
+        count = sum(math.comb(len(qubits), size) * len(axes) ** size for size in sizes)
+        require_memory(count * (8 * num_qubits + 400), f"Listing {count} Pauli strings")
+        strings = [
+            ("".join(letters), support, 1.0)
+            for size in sizes
+            for support in combinations(qubits, size)
+            for letters in product(axes, repeat=size)
+        ]
+        paulis = SparsePauliOp.from_sparse_list(strings, num_qubits).paulis
+        names = [_string_name(letters, support) for letters, support, _ in strings]
+    return Observables(tuple(names), paulis, scipy.sparse.eye_array(len(names), format="csr"))
+
+
+def _from_operators(names: tuple[str, ...], operators: list[SparsePauliOp]) -> Observables:
+    terms = SparsePauliOp.sum(operators)
+    columns: dict[str, int] = {}
+    indices = [columns.setdefault(label, len(columns)) for label in terms.paulis.to_labels()]
+    starts = np.cumsum([0, *map(len, operators)])
+    weights = scipy.sparse.csr_array((terms.coeffs.real, indices, starts))
+    return Observables(names, PauliList([Pauli(label) for label in columns]), weights)
+
+
+def _string_name(letters: str, qubits: Iterable[int]) -> str:
+    return "".join(f"{axis}{qubit}" for axis, qubit in zip(letters, qubits, strict=True)) or "I"
+
+
+def _describe(operator: SparsePauliOp) -> str:
+    """Return a name such as ``Z0Z2`` or ``0.5*X0-Z1``."""
+    text = ""
+    for letters, qubits, weight in operator[:3].to_sparse_list():
+        factor = "" if abs(weight.real) == 1 else f"{abs(weight.real):.3g}*"
+        text += ("-" if weight.real < 0 else "+") + factor + _string_name(letters, qubits)
+    return text.removeprefix("+") + ("+..." if len(operator) > 3 else "")
+
+
+def _distinct(names: Iterable[str]) -> tuple[str, ...]:
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return tuple(distinct)
