@@ -110,6 +110,10 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
             return ReservoirState(memory=self._settled_memory(reservoir, row))
         return ReservoirState(recent_inputs=np.repeat(row, self.window - 1, axis=0))
 
+    def first_generator(self) -> dict[str, Any] | None:
+        """Return where a new run's shot generator starts, or ``None`` if it draws no shots here."""
+        return None
+
     def washout(self, reservoir: Reservoir, inputs: Any) -> int:
         """Return how many first rows of a series still depend on how the run began.
 
@@ -160,12 +164,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _check(self, reservoir: Reservoir, state: ReservoirState | None) -> ReservoirState:
         self.validate()
-        if not isinstance(reservoir, Reservoir):
-            raise ValueError(
-                f"reservoir must be a Reservoir such as SYKReservoir(), got {reservoir!r:.80}. "
-                "Wrap a circuit in CircuitReservoir and an operator in HamiltonianReservoir."
-            )
-        reservoir.validate()
+        check_reservoir(reservoir)
         if state is None:
             return ReservoirState()
         if not isinstance(state, ReservoirState):
@@ -187,6 +186,16 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
                 f"{reservoir.input_qubits}. Continue with the reservoir that made it."
             )
         return state
+
+
+def check_reservoir(reservoir: object) -> None:
+    """Raise ``ValueError`` unless ``reservoir`` is a valid reservoir."""
+    if not isinstance(reservoir, Reservoir):
+        raise ValueError(
+            f"reservoir must be a Reservoir such as SYKReservoir(), got {reservoir!r:.80}. "
+            "Wrap a circuit in CircuitReservoir and an operator in HamiltonianReservoir."
+        )
+    reservoir.validate()
 
 
 def _check_memory(reservoir: Reservoir, given: Any) -> ComplexArray:

@@ -12,7 +12,7 @@ from .._typing import ComplexArray, DeviceArray, RealArray
 from .arrays import Device
 
 
-def to_coordinates(matrices: ComplexArray) -> RealArray:
+def to_coordinates(matrices: RealArray | ComplexArray) -> RealArray:
     """Return the real coordinates of Hermitian matrices."""
     return matrices.real - matrices.imag
 

@@ -25,14 +25,16 @@ class Program(Protocol):
     Attributes:
         dimension: The memory's dimension ``D``.
         columns: The values read at each step: virtual nodes times Pauli strings.
-        width: How many series it steps most efficiently at once.
         piece: How many steps of one series take about a second.
     """
 
     dimension: int
     columns: int
-    width: int
     piece: int
+
+    @property
+    def width(self) -> int:
+        """How many series it steps most efficiently at once."""
 
     def stretches(self, steps: int) -> int:
         """Return how many stretches a series of this length is best cut into."""

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class SimulatorBackend(Backend):
         super().validate()
         if self.seed is not None:
             check_integer("seed", self.seed, 0)
+
+    def first_generator(self) -> dict[str, Any] | None:
+        """Return where a new run's shot generator starts."""
+        return ShotSampler(self.shots, self.seed, None).position
 
     def _run(
         self, reservoir: Reservoir, inputs: RealArray, state: ReservoirState

@@ -6,6 +6,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from numpy.typing import NDArray
 from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit
 from sklearn.base import BaseEstimator
 
@@ -139,7 +140,7 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
             for name, value in sorted(vars(self).items())
         )
 
-    def _spread(self, inputs: Any) -> Any:
+    def _spread(self, inputs: NDArray[Any]) -> NDArray[Any]:
         if inputs.shape[1] not in (1, self.input_qubits):
             raise ValueError(
                 f"inputs has {inputs.shape[1]} channels, but the reservoir has input_qubits="

@@ -1,0 +1,7 @@
+"""Population moments of a reservoir's features, without sampling (Section S4)."""
+
+from .exact import ExactMoments
+from .law import InputLaw
+from .stationary import ConvergenceError, NoStationaryStateError
+
+__all__ = ["ConvergenceError", "ExactMoments", "InputLaw", "NoStationaryStateError"]

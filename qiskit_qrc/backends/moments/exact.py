@@ -1,0 +1,207 @@
+"""What a reservoir will learn, without simulating or training it."""
+
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse
+
+from ..._checks import check_integer, check_real
+from ..._resources import require_memory
+from ..._typing import RealArray
+from ...reservoirs import Reservoir
+from ...targets import Target
+from ..arrays import resolve_device
+from ..base import check_reservoir
+from .encoded import EncodedInput
+from .law import InputLaw
+from .maps import local_channel, readout_maps
+from .process import MemoryProcess
+
+#: Directions of the features with less than this share of the largest variance are rounding.
+_RANK_CUTOFF = 1e-13
+
+
+class ExactMoments:
+    """The population mean and covariance of the features, for i.i.d. inputs (Eqs. S81 to S96).
+
+    One solve, made here, serves every target, penalty and shot count. Inputs are described as a
+    backend sees them: for an estimator's default range, pass ``stats.uniform(0.25, 0.5)``.
+
+    Args:
+        reservoir: Any reservoir. Time and memory grow as 64 and 16 to the number of memory qubits.
+        distribution: The law of each input: uniform on [0, 1] by default, a frozen SciPy
+            distribution, or ``(values, weights)``.
+        shots: Measurements of each Pauli string for each row; ``None`` is exact values.
+        window: The rewinding protocol's window; ``None`` is the stationary state of one run.
+        noise: A one-qubit channel, such as an Aer ``QuantumError``, that acts on every qubit after
+            each evolution, before it is read.
+        independent_inputs: Give each input qubit a channel of its own. By default they share one.
+        tolerance: The largest residual of the two-copy equation, relative to its source term.
+        device: ``"cpu"`` or ``"cuda"``.
+
+    Attributes:
+        mean: The features' mean.
+        feature_names: Their names.
+        law: The input distribution.
+        residual: The residual that the solver reached; 0 with a window, which needs no solver.
+        iterations: The solver's steps.
+
+    Raises:
+        NoStationaryStateError: The reservoir never forgets its start.
+        ConvergenceError: The residual stayed above the tolerance.
+        MemoryError: The size would not fit; nothing has been allocated.
+    """
+
+    def __init__(
+        self,
+        reservoir: Reservoir,
+        *,
+        distribution: Any = None,
+        shots: int | None = None,
+        window: int | None = None,
+        noise: Any = None,
+        independent_inputs: bool = False,
+        tolerance: float = 1e-9,
+        device: Any = "cpu",
+    ) -> None:
+        check_reservoir(reservoir)
+        self.shots = None if shots is None else check_integer("shots", shots)
+        self.window = None if window is None else check_integer("window", window)
+        tolerance = check_real("tolerance", tolerance, 1e-14)
+        channel = None if noise is None else local_channel(noise)
+        self.law = InputLaw.of(distribution)
+        self._device = resolve_device(device)
+        self._require_memory(reservoir, independent_inputs)
+        xp, host = self._device.xp, self._device.to_host
+
+        self.feature_names = reservoir.feature_names
+        self._encoded = encoded = EncodedInput(reservoir, self.law, independent_inputs)
+        unitaries = [reservoir.unitary(fraction) for fraction in reservoir.fractions]
+        self._memory = memory = MemoryProcess(
+            unitaries[-1], encoded, channel, self.window, tolerance, self._device
+        )
+        self.residual, self.iterations = memory.residual, memory.iterations
+        readout = readout_maps(reservoir, unitaries, encoded.basis, channel, self._device)
+        self._readout = readout = xp.take(readout, memory.order, axis=2)
+
+        # Eq. (S91), by the law of total covariance: the present input's share and the memory's.
+        by_part = host(readout @ memory.mean)
+        string_mean, present = encoded.mean @ by_part, encoded.fluctuations.T @ by_part
+        carried = xp.tensordot(
+            xp.asarray(encoded.second_moment), readout @ memory.covariance, axes=1
+        )
+        strings = present.T @ present + host(xp.tensordot(carried, readout, axes=((0, 2), (0, 2))))
+        self._weights = weights = scipy.sparse.block_diag(
+            [reservoir.readout().weights] * len(unitaries), format="csr"
+        )
+        self.mean: RealArray = weights @ string_mean
+        self._exact_covariance = weights @ (weights @ ((strings + strings.T) / 2)).T
+        single_shot = np.clip(1 - string_mean**2 - strings.diagonal(), 0, None)
+        self._shot_covariance = weights @ scipy.sparse.diags_array(single_shot) @ weights.T
+        self._spectra: dict[int | None, tuple[RealArray, RealArray]] = {}
+
+    @property
+    def covariance(self) -> RealArray:
+        """The features' covariance ``Σ``, shot noise included."""
+        return self.covariance_at(self.shots)
+
+    def covariance_at(self, shots: int | None) -> RealArray:
+        """Return ``Σ`` for another shot count. Each string adds ``(1 - E[x²]) / shots``."""
+        if shots is None:
+            return np.array(self._exact_covariance)
+        noise = self._shot_covariance.toarray() / check_integer("shots", shots)
+        return np.asarray(self._exact_covariance + noise)
+
+    def target_mean(self, target: Target) -> float:
+        """Return ``E[y]``."""
+        self._check_target(target)
+        return sum(term.weight * self._encoded.expectation(term.factors) for term in target.terms)
+
+    def target_variance(self, target: Target) -> float:
+        """Return ``Var(y)``."""
+        mean = self.target_mean(target)
+        square = sum(
+            one.weight * other.weight * self._encoded.expectation(one.factors + other.factors)
+            for one, other in product(target.terms, repeat=2)
+        )
+        variance = square - mean**2
+        return variance if variance > 1e-13 * square else 0.0
+
+    def cross_covariance(self, target: Target) -> RealArray:
+        """Return ``c = Cov(x, y)`` (Lemma S8, for any target). Shot noise does not change it."""
+        mean, xp = self.target_mean(target), self._device.xp
+        moment = np.zeros(self._weights.shape[1])
+        for term in target.terms:
+            by_lag = {
+                lag: self._encoded.weighted(f for f in term.factors if f.lag == lag)
+                for lag in {0, *(factor.lag for factor in term.factors)}
+            }
+            present = xp.asarray(by_lag.pop(0))
+            strings = present @ (self._readout @ self._memory.weighted_mean(by_lag))
+            moment += term.weight * self._device.to_host(strings)
+        return np.asarray(self._weights @ moment - mean * self.mean)
+
+    def performance(
+        self, target: Target, ridge: float = 1e-4, *, shots: int | Literal["same"] | None = "same"
+    ) -> float:
+        """Return ``1 - NMSE`` of the ridge readout on unlimited data (Eq. 3).
+
+        Args:
+            target: What is learned, from :mod:`qiskit_qrc.targets`.
+            ridge: The raw penalty, which is added to ``Σ``. At 0, directions whose variance is
+                rounding error are left out.
+            shots: Another shot count than the constructor's, or ``None`` for exact values.
+        """
+        ridge, variance = check_real("ridge", ridge, 0), self.target_variance(target)
+        if variance == 0:
+            raise ValueError(f"The target {target} is constant for these inputs: it has no NMSE.")
+        count = self.shots if shots == "same" else shots
+        if count not in self._spectra:
+            variances, directions = np.linalg.eigh(self.covariance_at(count))
+            real = variances > max(_RANK_CUTOFF * variances[-1], 1e-24)
+            self._spectra[count] = variances[real], directions[:, real]
+        variances, directions = self._spectra[count]
+        overlaps = self.cross_covariance(target) @ directions
+        return float(overlaps**2 @ ((variances + 2 * ridge) / (variances + ridge) ** 2)) / variance
+
+    def influence(self, max_lag: int) -> RealArray:
+        """Return the influence ``I_τ`` of the input ``τ`` steps ago, for ``τ = 1 … max_lag``.
+
+        It is Eq. (4), exactly. With ``noise`` it leaves out the last step's noise.
+        """
+        if self.window is not None:
+            raise ValueError("The influence is defined for the stationary state: drop window=.")
+        return self._memory.influences(check_integer("max_lag", max_lag))
+
+    def _check_target(self, target: Target) -> None:
+        if not isinstance(target, Target):
+            raise ValueError(
+                f"target must come from qiskit_qrc.targets, such as targets.delay(1) or "
+                f"targets.product({{1: function}}), got {target!r:.80}."
+            )
+        if target.channels > self._encoded.channels:
+            raise ValueError(
+                f"The target {target} reads {target.channels} channels, and these moments have "
+                f"{self._encoded.channels}. Use that many input_qubits and independent_inputs=True."
+            )
+
+    def _require_memory(self, reservoir: Reservoir, independent: bool) -> None:
+        inputs, size = int(reservoir.input_qubits), 4**reservoir.memory_qubits
+        real = np.isrealobj(reservoir.encoding_gate.states(np.zeros(0)))
+        if independent:
+            parts = (3 if real else 4) ** inputs
+        else:
+            parts = 2 * inputs + 1 if real else (inputs + 1) ** 2
+        job = f"Exact moments with {reservoir.memory_qubits} memory qubits"
+        remedy = "Use fewer qubits, or estimate the score from a long run of DirectBackend."
+        # Doubles and singles of the maps and their scratch, then the solver's own matrices.
+        solver = size**2 * (36 * parts + (200 if self.window is None else 48))
+        self._device.require_memory(solver, job, remedy)
+        full = 4 ** int(reservoir.num_qubits)
+        require_memory(
+            16 * full * (256 + parts) + 64 * len(self.law.values) * 4**inputs, job, remedy
+        )
+        strings = int(reservoir.virtual_nodes) * len(reservoir.readout().paulis)
+        readout = 8 * strings * (4 * parts * size + 6 * strings)
+        self._device.require_memory(solver + readout, f"{job} and {strings} features", remedy)

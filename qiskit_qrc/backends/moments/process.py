@@ -1,0 +1,136 @@
+"""The memory as a random process driven by i.i.d. inputs."""
+
+import numpy as np
+
+from ..._typing import ComplexArray, DeviceArray, RealArray
+from ..arrays import Device
+from .encoded import EncodedInput, odd_entries
+from .maps import memory_map
+from .stationary import fading_powers, solve_covariance
+from .two_copy import TwoCopyMap, branch
+
+
+class MemoryProcess:
+    """The first two moments of the memory just before the input that is read out.
+
+    Coordinates are those of :mod:`..dense`, in the order :attr:`order`: even operators first.
+    The trace is split off, ``σ = 1/D + s``, so that ``Φ_a(σ) = Tr(basis[a]) / D + drive[a] +
+    maps[a] s`` and the maps act on traceless operators alone.
+
+    Attributes:
+        covariance: The covariance of the coordinates.
+        residual: How well it solves its equation, relative to the source term.
+        iterations: The solver's steps.
+    """
+
+    def __init__(
+        self,
+        unitary: ComplexArray,
+        encoded: EncodedInput,
+        noise: ComplexArray | None,
+        window: int | None,
+        tolerance: float,
+        device: Device,
+    ) -> None:
+        xp = device.xp
+        self._encoded, self._device, self._window = encoded, device, window
+        size = len(unitary) // encoded.basis.shape[1]
+        # The diagonal comes first, so that the trace touches only the first D rows and columns.
+        ranks = 2 * odd_entries(size) - np.eye(size).ravel()
+        self.order = xp.asarray(np.argsort(ranks, kind="stable"))
+        self._mixed = xp.asarray(np.arange(size**2) < size, dtype=xp.float64) / size
+        self._traces = np.trace(encoded.basis, axis1=1, axis2=2).real
+        self._maps, drives = [], []
+        for part in encoded.basis:
+            step = memory_map(unitary, part, noise, device)
+            step = xp.take(xp.take(step, self.order, axis=0), self.order, axis=1)
+            step[:size, :] -= xp.mean(step[:size, :], axis=0)
+            drives.append(xp.mean(step[:, :size], axis=1))
+            step[:, :size] -= drives[-1][:, None]
+            self._maps.append(step)
+        self._drives = xp.stack(drives)
+        self._mean_map: DeviceArray = sum(
+            float(r) * step for r, step in zip(encoded.mean, self._maps, strict=True)
+        )
+        self._mean_drive = xp.asarray(encoded.mean) @ self._drives
+        self.residual, self.iterations = 0.0, 0
+        if window is None:
+            self._solve_stationary(tolerance)
+        else:
+            self._rewind(window, size)
+
+    @property
+    def mean(self) -> DeviceArray:
+        """The mean memory."""
+        return self._means[-1] + self._mixed
+
+    def weighted_mean(self, coefficients: dict[int, RealArray]) -> DeviceArray:
+        """Return ``E[σ Π_lag f_lag]``, given ``E[r f_lag]`` for some lags from 1 on (Eq. S86)."""
+        xp = self._device.xp
+        reach = max(coefficients, default=0)
+        if self._window is not None:
+            reach = min(reach, self._window - 1)
+        # Inputs before the window never reach the memory, and only scale the result.
+        trace = float(np.prod([self._traces @ r for lag, r in coefficients.items() if lag > reach]))
+        memory = trace * self._means[max(0, len(self._means) - 1 - reach)]
+        for lag in range(reach, 0, -1):
+            if lag in coefficients:
+                memory = xp.asarray(coefficients[lag]) @ self._images(memory, trace)
+                trace *= float(self._traces @ coefficients[lag])
+            else:
+                memory = self._mean_map @ memory + trace * self._mean_drive
+        return memory + trace * self._mixed
+
+    def influences(self, count: int) -> RealArray:
+        """Return ``E‖Δ_j‖² / 2`` for the memory's first ``count`` differences (Eq. S31)."""
+        xp, encoded = self._device.xp, self._encoded
+        spread = TwoCopyMap(self._maps, encoded.fluctuations @ encoded.fluctuations.T, self._device)
+        source = self._source(self._means[-1])
+        difference = spread(self.covariance) + source @ source.mT
+        two_copy = TwoCopyMap(self._maps, encoded.second_moment, self._device)
+        traces = []
+        for step in range(count):
+            difference = two_copy(difference) if step else difference
+            traces.append(float(xp.linalg.trace(difference)))
+        return np.array(traces)
+
+    def _images(self, memory: DeviceArray, trace: float = 1.0) -> DeviceArray:
+        return self._device.xp.stack([step @ memory for step in self._maps]) + trace * self._drives
+
+    def _source(self, mean: DeviceArray) -> DeviceArray:
+        """Return a factor of the covariance that one input adds to a fixed memory."""
+        return self._images(mean).mT @ self._device.xp.asarray(self._encoded.fluctuations)
+
+    def _solve_stationary(self, tolerance: float) -> None:
+        xp = self._device.xp
+        powers = fading_powers(self._mean_map, xp)
+        system = xp.eye(self._mean_map.shape[0], dtype=xp.float64) - self._mean_map
+        self._means = [xp.linalg.solve(system, self._mean_drive)]
+        del system
+        self.covariance, self.residual, self.iterations = solve_covariance(
+            self._maps,
+            self._encoded,
+            powers,
+            self._source(self._means[0]),
+            tolerance,
+            self._device,
+        )
+
+    def _rewind(self, window: int, size: int) -> None:
+        xp, gram = self._device.xp, self._encoded.second_moment
+        ground = xp.asarray(np.arange(size**2) == 0, dtype=xp.float64)
+        self._means = [ground - self._mixed]
+        root = np.linalg.qr(np.column_stack([self._encoded.mean, self._encoded.fluctuations]).T).R
+        # A few inputs span few directions, so the covariance starts out as a thin factor.
+        factor = xp.zeros((size**2, 1), dtype=xp.float64)
+        while len(self._means) < window and factor.shape[1] * len(root) < size**2:
+            carried = branch(self._maps, root.T, factor, xp)
+            factor = xp.concat([carried, self._source(self._means[-1])], axis=1)
+            self._means.append(self._mean_map @ self._means[-1] + self._mean_drive)
+        self.covariance = factor @ factor.mT
+        if len(self._means) < window:
+            two_copy = TwoCopyMap(self._maps, gram, self._device)
+        while len(self._means) < window:
+            source = self._source(self._means[-1])
+            self.covariance = two_copy(self.covariance) + source @ source.mT
+            self._means.append(self._mean_map @ self._means[-1] + self._mean_drive)

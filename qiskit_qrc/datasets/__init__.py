@@ -1,0 +1,16 @@
+"""Standard generated tasks, and real series in the public domain."""
+
+from .generated import delayed_memory, henon, lorenz, mackey_glass, narma, parity
+from .real import load_co2, load_macro, load_sunspots
+
+__all__ = [
+    "delayed_memory",
+    "henon",
+    "load_co2",
+    "load_macro",
+    "load_sunspots",
+    "lorenz",
+    "mackey_glass",
+    "narma",
+    "parity",
+]

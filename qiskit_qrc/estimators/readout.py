@@ -1,0 +1,113 @@
+"""The ridge readout, with its penalty chosen on later rows than it was fitted on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from .._checks import check_real
+from .._typing import RealArray
+from .sums import Sums
+
+#: The penalties that ``ridge="auto"`` tries.
+PENALTIES = np.logspace(-13, 1, 29)
+#: The penalty for a series too short to hold any rows back.
+_UNVALIDATED = 1e-4
+#: Where the blocks of rows end. Each after the first is predicted from all that precede it.
+_BLOCK_ENDS = (0.55, 0.7, 0.85, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """``y = linear @ linear_weights + features @ weights + intercept``, a column for each target.
+
+    Attributes:
+        ridge: The penalty of each target.
+    """
+
+    linear_weights: RealArray
+    weights: RealArray
+    intercept: RealArray
+    ridge: RealArray
+
+    def predict(self, linear: RealArray, features: RealArray) -> RealArray:
+        """Return predictions of shape ``(steps, targets)``."""
+        return linear @ self.linear_weights + features @ self.weights + self.intercept
+
+
+def check_ridge(ridge: Any) -> float | None:
+    """Return a fixed penalty, or ``None`` for ``"auto"``."""
+    if isinstance(ridge, str) and ridge == "auto":
+        return None
+    return check_real("ridge, unless it is 'auto',", ridge, 0)
+
+
+def chronological_sums(*columns: RealArray) -> list[Sums]:
+    """Return the sums of the consecutive blocks of rows that :func:`fit_readout` validates on."""
+    ends = sorted({0, *(round(share * len(columns[0])) for share in _BLOCK_ENDS)})
+    return [Sums.of(*(part[first:last] for part in columns)) for first, last in pairwise(ends)]
+
+
+def fit_readout(blocks: Sequence[Sums], linear: int, targets: int, ridge: float | None) -> Readout:
+    """Fit the linear columns by least squares, then the features to what is left, by ridge.
+
+    Args:
+        blocks: Sums over consecutive blocks of rows ``[linear, features, targets]``.
+        linear: The number of linear columns, which may be 0.
+        targets: The number of targets.
+        ridge: The penalty that is added to the features' covariance. ``None`` takes, for each
+            target, the one that best predicts each block from those before it.
+    """
+    if ridge is not None or len(blocks) < 2:
+        penalties = np.full(targets, _UNVALIDATED if ridge is None else ridge)
+    else:
+        errors = validation_errors(blocks, linear, targets, PENALTIES)
+        # Of penalties that tie, rounding aside, the largest.
+        best = errors <= errors.min(axis=0) + 1e-12 * errors.max(axis=0)
+        penalties = PENALTIES[::-1][np.argmax(best[::-1], axis=0)]
+    total = reduce(add, blocks)
+    weights = _Path(total, linear, targets).weights(penalties)
+    intercept = total.mean[-targets:] - total.mean[:-targets] @ weights
+    return Readout(weights[:linear], weights[linear:], intercept, penalties)
+
+
+def validation_errors(
+    blocks: Sequence[Sums], linear: int, targets: int, penalties: RealArray
+) -> RealArray:
+    """Return the squared errors ``(penalties, targets)`` on each block, given those before it."""
+    errors, past = np.zeros((len(penalties), targets)), blocks[0]
+    for block in blocks[1:]:
+        weights = _Path(past, linear, targets).weights(penalties[:, None, None])
+        shift = block.mean - past.mean
+        moments = block.scatter + block.count * np.outer(shift, shift)
+        inner, cross = moments[:-targets, :-targets], moments[:-targets, -targets:]
+        images = np.tensordot(weights, inner, axes=(1, 0)).mT
+        errors += np.sum(weights * (images - 2 * cross), axis=1) + moments.diagonal()[-targets:]
+        past += block
+    return errors
+
+
+class _Path:
+    """The weights for any penalty, from one eigendecomposition."""
+
+    def __init__(self, sums: Sums, linear: int, targets: int) -> None:
+        covariance = sums.scatter / sums.count
+        first, second, last = slice(linear), slice(linear, -targets), slice(-targets, None)
+        inverse = np.linalg.pinv(covariance[first, first], rtol=1e-12, hermitian=True)
+        self._linear = inverse @ covariance[first, last]
+        variances, directions = np.linalg.eigh(covariance[second, second])
+        # Features are of order 1, so what varies by less than 1e-12 is rounding.
+        real = variances > max(1e-15 * variances[-1], 1e-24)
+        self._variances, self._directions = variances[real, None], directions[:, real]
+        left_over = covariance[second, last] - covariance[second, first] @ self._linear
+        self._overlaps = self._directions.T @ left_over
+
+    def weights(self, penalties: RealArray) -> RealArray:
+        """Return ``(..., linear + features, targets)`` for penalties that broadcast to targets."""
+        features = self._directions @ (self._overlaps / (self._variances + penalties))
+        linear = np.broadcast_to(self._linear, (*features.shape[:-2], *self._linear.shape))
+        return np.concatenate([linear, features], axis=-2)

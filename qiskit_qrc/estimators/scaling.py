@@ -1,0 +1,98 @@
+"""From the user's channels to the values that the input qubits encode."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._checks import as_floats
+from .._typing import RealArray
+from ..reservoirs import Reservoir
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """The range that each channel covered in training."""
+
+    low: RealArray
+    high: RealArray
+
+    @classmethod
+    def of(cls, values: RealArray) -> "Span":
+        """Return the range of each column."""
+        return cls(values.min(axis=0), values.max(axis=0))
+
+    def centred(self, values: RealArray) -> RealArray:
+        """Map the range onto [-1, 1], without saturating. A constant channel is always 0."""
+        half = self.high / 2 - self.low / 2
+        # A channel that varies only in its last bits is constant too, not amplified noise.
+        varies = half > 1e-14 * np.abs(self.high)
+        return (values - (self.low + half)) / np.where(varies, half, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class InputMap:
+    """Scales, saturates and mixes channels, as fitted on the training rows.
+
+    Attributes:
+        input_range: Where the training range goes; ``None`` neither scales nor saturates.
+        span: The training range of each channel.
+        mixing: The weight of each channel (row) on each input qubit (column).
+        mixed_span: The training range after mixing.
+    """
+
+    input_range: tuple[float, float] | None
+    span: Span
+    mixing: RealArray
+    mixed_span: Span
+
+    @classmethod
+    def fit(cls, values: RealArray, reservoir: Reservoir, input_range: Any) -> "InputMap":
+        """Return the map for training values of shape ``(steps, channels)``."""
+        input_range = _check_range(input_range, reservoir)
+        span = Span.of(values)
+        channels, qubits = values.shape[1], int(reservoir.input_qubits)
+        if channels <= qubits:  # the channels take turns on the qubits
+            mixing = np.eye(channels)[:, np.arange(qubits) % channels]
+        else:
+            # No weight is near 0, so no channel is lost. Unscaled values are only averaged, which
+            # keeps them inside the encoding's domain.
+            rng = np.random.default_rng(getattr(reservoir, "seed", 0))
+            mixing = rng.uniform(0.25, 1, (channels, qubits))
+            if input_range is None:
+                mixing /= mixing.sum(axis=0)
+            else:
+                mixing *= _spread_signs(span.centred(values), mixing, rng)
+        return cls(input_range, span, mixing, Span.of(span.centred(values) @ mixing))
+
+    def __call__(self, values: RealArray) -> RealArray:
+        """Return the inputs of the backend, of shape ``(steps, input_qubits)``."""
+        if self.input_range is None:
+            return values @ self.mixing
+        low, high = self.input_range
+        mixed = self.mixed_span.centred(np.clip(self.span.centred(values), -1, 1) @ self.mixing)
+        return np.clip((low + high) / 2 + (high - low) / 2 * mixed, low, high)
+
+
+def _spread_signs(centred: RealArray, sizes: RealArray, rng: np.random.Generator) -> RealArray:
+    """Return, of a few seeded draws, the signs with which the qubits' inputs differ the most."""
+    covariance = np.atleast_2d(np.cov(centred, rowvar=False, bias=True))
+    draws = rng.choice([-1.0, 1.0], (16, *sizes.shape))
+    mixed = (draws * sizes).mT @ covariance @ (draws * sizes)
+    volumes = np.linalg.slogdet(mixed + 1e-6 * np.eye(sizes.shape[1]))[1]
+    return np.asarray(draws[np.argmax(np.round(volumes, 3))])
+
+
+def _check_range(input_range: Any, reservoir: Reservoir) -> tuple[float, float] | None:
+    if input_range is None:
+        return None
+    ends = as_floats("input_range", input_range)
+    lowest, highest = reservoir.encoding_gate.domain
+    if not (
+        ends.shape == (2,) and np.isfinite(ends).all() and lowest <= ends[0] < ends[1] <= highest
+    ):
+        raise ValueError(
+            f"input_range must be None or (low, high) with {lowest:g} <= low < high <= {highest:g}"
+            f", which this encoding can hold, got {input_range!r}."
+        )
+    return float(ends[0]), float(ends[1])

@@ -1,0 +1,125 @@
+"""Sums of products of functions of single inputs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._checks import as_floats, check_integer, check_real, check_series
+from .._typing import RealArray
+
+
+@dataclass(frozen=True)
+class Factor:
+    """``function(u[k - lag, channel])``. The function takes and returns an array."""
+
+    function: Callable[[RealArray], Any]
+    lag: int
+    channel: int = 0
+
+    def __post_init__(self) -> None:
+        check_integer("lag", self.lag, 0)
+        check_integer("channel", self.channel, 0)
+        if not callable(self.function):
+            raise ValueError(
+                f"Lag {self.lag} needs a function of the input, got {self.function!r}."
+            )
+
+    def evaluate(self, values: RealArray) -> RealArray:
+        """Return the function's value for each input value."""
+        result = as_floats(f"The function at lag {self.lag}", self.function(values))
+        if result.shape not in ((), values.shape) or not np.isfinite(result).all():
+            raise ValueError(
+                f"The function at lag {self.lag} must return one finite number for each input in "
+                "the array that it is given."
+            )
+        return np.broadcast_to(result, values.shape)
+
+
+@dataclass(frozen=True)
+class Term:
+    """A weight times a product of factors."""
+
+    weight: float
+    factors: tuple[Factor, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Target:
+    """``y_k``, a sum of terms. Targets add, subtract and multiply, with each other and numbers."""
+
+    terms: tuple[Term, ...]
+    name: str = field(default="target", compare=False)
+
+    @property
+    def max_lag(self) -> int:
+        """The oldest input that the target depends on."""
+        return max((factor.lag for term in self.terms for factor in term.factors), default=0)
+
+    @property
+    def channels(self) -> int:
+        """The number of channels that a series needs."""
+        return 1 + max((f.channel for term in self.terms for f in term.factors), default=0)
+
+    def __call__(self, inputs: Any) -> RealArray:
+        """Return ``y_k`` for each row of a series, of shape ``(steps,)`` or ``(steps, channels)``.
+
+        The first :attr:`max_lag` rows reach back before the series. They use 1/2 for the missing
+        inputs, so leave them to the washout.
+        """
+        series = check_series("inputs", inputs)
+        if series.shape[1] < self.channels:
+            raise ValueError(
+                f"{self.name} needs {self.channels} channels, and inputs has {series.shape[1]}."
+            )
+        values = np.zeros(len(series))
+        for term in self.terms:
+            product = np.full(len(series), term.weight)
+            for factor in term.factors:
+                padded = np.pad(series[:, factor.channel], (factor.lag, 0), constant_values=0.5)
+                product *= factor.evaluate(padded[: len(series)])
+            values += product
+        return values
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __add__(self, other: "Target | float") -> "Target":
+        other = _as_target(other)
+        return Target(self.terms + other.terms, f"{self} + {other}")
+
+    def __mul__(self, other: "Target | float") -> "Target":
+        other = _as_target(other)
+        terms = tuple(
+            Term(one.weight * two.weight, one.factors + two.factors)
+            for one in self.terms
+            for two in other.terms
+        )
+        names = (f"({part})" if len(part.terms) > 1 else part.name for part in (self, other))
+        return Target(terms, " ".join(names))
+
+    def __radd__(self, other: float) -> "Target":
+        return _as_target(other) + self
+
+    def __rmul__(self, other: float) -> "Target":
+        return _as_target(other) * self
+
+    def __neg__(self) -> "Target":
+        return -1 * self
+
+    def __sub__(self, other: "Target | float") -> "Target":
+        return self + -_as_target(other)
+
+    def __rsub__(self, other: float) -> "Target":
+        return other + -self
+
+
+def _as_target(value: Target | float) -> Target:
+    if isinstance(value, Target):
+        return value
+    if not isinstance(value, Real):
+        raise TypeError(f"A target combines with targets and numbers, not {type(value).__name__}.")
+    weight = check_real("A target's weight", value)
+    return Target((Term(weight, ()),), f"{weight:g}")
