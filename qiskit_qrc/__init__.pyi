@@ -3,6 +3,7 @@ from . import circuits as circuits
 from . import datasets as datasets
 from . import estimators as estimators
 from . import hamiltonians as hamiltonians
+from . import plotting as plotting
 from . import reservoirs as reservoirs
 from . import targets as targets
 from .backends import AerDensityBackend as AerDensityBackend
@@ -13,6 +14,7 @@ from .backends import ReservoirResult as ReservoirResult
 from .backends import ReservoirState as ReservoirState
 from .estimators import ReservoirRegressor as ReservoirRegressor
 from .estimators import ReservoirTransformer as ReservoirTransformer
+from .reservoirs import BrickworkReservoir as BrickworkReservoir
 from .reservoirs import CircuitReservoir as CircuitReservoir
 from .reservoirs import GUEReservoir as GUEReservoir
 from .reservoirs import HamiltonianReservoir as HamiltonianReservoir

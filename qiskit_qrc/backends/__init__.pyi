@@ -1,10 +1,11 @@
 from .aer import AerDensityBackend as AerDensityBackend
 from .base import Backend as Backend
-from .base import ReservoirResult as ReservoirResult
-from .base import ReservoirState as ReservoirState
 from .direct import DirectBackend as DirectBackend
 from .moments import ConvergenceError as ConvergenceError
 from .moments import ExactMoments as ExactMoments
 from .moments import InputLaw as InputLaw
 from .moments import NoStationaryStateError as NoStationaryStateError
 from .resolve import resolve_backend as resolve_backend
+from .state import ReservoirResult as ReservoirResult
+from .state import ReservoirState as ReservoirState
+from .stream import Stream as Stream

@@ -1,48 +1,19 @@
-"""What every backend takes and returns."""
+"""The contract of every backend."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from .._checks import check_integer
 from .._typing import ComplexArray, RealArray
 from ..reservoirs import Reservoir
-
-
-@dataclass(frozen=True, eq=False)
-class ReservoirState:
-    """All that a continued run needs. ``ReservoirState()`` is the start, with memory ``|0…0>``.
-
-    Attributes:
-        memory: The density matrix of the memory qubits, in Qiskit's order.
-        recent_inputs: Under rewinding, the last ``window - 1`` inputs instead, of shape
-            ``(steps, input_qubits)``.
-        generator: The position of the shot generator, as NumPy's ``bit_generator.state``.
-    """
-
-    memory: ComplexArray | None = None
-    recent_inputs: RealArray | None = None
-    generator: dict[str, Any] | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class ReservoirResult:
-    """The outcome of a run.
-
-    Attributes:
-        features: Expectation values of shape ``(steps, features)``. Row k is read after input k
-            has been encoded and evolved.
-        feature_names: The name of each column.
-        state: Pass it as ``state=`` to continue the series.
-    """
-
-    features: RealArray
-    feature_names: tuple[str, ...] = field(repr=False)
-    state: ReservoirState = field(repr=False)
+from .state import ReservoirResult, ReservoirState
+from .stream import Stream
 
 
 class Backend(BaseEstimator, ABC):  # type: ignore[misc]
@@ -88,6 +59,15 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
             except ValueError as error:
                 raise ValueError(f"Series {index}: {error}") from None
         return self._run_batch(reservoir, checked, start) if checked else []
+
+    def stream(
+        self, reservoir: Reservoir, states: Sequence[ReservoirState | None] = (None,)
+    ) -> Stream:
+        """Return a stream that takes one step at a time, for one series from each of ``states``."""
+        if isinstance(states, ReservoirState) or not states:
+            raise ValueError("states must be a list with a state, or None, for each series.")
+        starts = [self._check(reservoir, state) for state in states]
+        return self._stream(clone(reservoir), starts)
 
     def state_after(
         self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
@@ -146,6 +126,9 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
             results.append(self._run(reservoir, inputs, state))
             state = replace(state, generator=results[-1].state.generator)
         return results
+
+    def _stream(self, reservoir: Reservoir, states: list[ReservoirState]) -> Stream:
+        return Stream(partial(self._run, reservoir), reservoir, states)
 
     def _settled_memory(self, reservoir: Reservoir, row: RealArray) -> ComplexArray:
         raise NotImplementedError(f"{type(self).__name__} needs a window or _settled_memory().")

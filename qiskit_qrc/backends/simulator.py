@@ -10,10 +10,12 @@ from .._checks import check_integer
 from .._resources import progress_bar, require_memory
 from .._typing import ComplexArray, RealArray
 from ..reservoirs import Observables, Reservoir
-from .base import Backend, ReservoirResult, ReservoirState
+from .base import Backend
 from .forgetting import forgetting_steps, settled_memory
 from .program import STRETCH, Program, Tick, ground_memory, run_ragged, run_series, run_windows
 from .shots import ShotSampler
+from .state import ReservoirResult, ReservoirState
+from .stream import ProgramStream, Stream
 
 #: The most values of Pauli strings that are held before they are combined into observables.
 _SCRATCH = 2**23
@@ -73,7 +75,7 @@ class SimulatorBackend(Backend):
                 if index in together:
                     values, memory = together.pop(index)
                     sampler.sample(values)
-                    outcomes.append((_combine(observables, values), ReservoirState(memory=memory)))
+                    outcomes.append((observables.combine(values), ReservoirState(memory=memory)))
                 else:
                     outcomes.append(
                         self._run_alone(program, observables, inputs, state, sampler, bar.update)
@@ -112,8 +114,14 @@ class SimulatorBackend(Backend):
                 state = ReservoirState(recent_inputs=self._recent(history))
             sampler.sample(values)
             if not in_place:
-                features[first : first + chunk] = _combine(observables, values)
+                features[first : first + chunk] = observables.combine(values)
         return features, state
+
+    def _stream(self, reservoir: Reservoir, states: list[ReservoirState]) -> Stream:
+        if self.window is not None:
+            return super()._stream(reservoir, states)
+        samplers = [ShotSampler(self.shots, self.seed, state.generator) for state in states]
+        return ProgramStream(self.compile(reservoir, STRETCH), reservoir, states, samplers)
 
     def _pilot(self, reservoir: Reservoir) -> Program:
         """Return the program for runs that yield no features."""
@@ -124,8 +132,3 @@ class SimulatorBackend(Backend):
 
     def _forgetting_steps(self, reservoir: Reservoir, inputs: RealArray) -> int:
         return forgetting_steps(self._pilot(reservoir), inputs)
-
-
-def _combine(observables: Observables, values: RealArray) -> RealArray:
-    by_node = values.reshape(len(values), -1, len(observables.paulis))
-    return observables.combine(by_node).reshape(len(values), -1)

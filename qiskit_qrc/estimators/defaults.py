@@ -10,4 +10,4 @@ def default_reservoir(channels: int = 1) -> SYKReservoir:
     Up to three channels get an input qubit each; more are mixed onto three.
     """
     inputs = min(check_integer("channels", channels), 3)
-    return SYKReservoir(num_qubits=6, g=0.2, time=2.0, input_qubits=inputs, virtual_nodes=4)
+    return SYKReservoir(num_qubits=6, g=0.4, time=1.4, input_qubits=inputs, virtual_nodes=4)

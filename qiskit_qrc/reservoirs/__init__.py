@@ -1,6 +1,7 @@
 """Reservoir families and their observables."""
 
 from .base import Reservoir
+from .brickwork import BrickworkReservoir
 from .circuit import CircuitReservoir
 from .gue import GUEReservoir
 from .hamiltonian import HamiltonianFamily, HamiltonianReservoir
@@ -9,6 +10,7 @@ from .observables import Observables, resolve_observables
 from .syk import SYKReservoir
 
 __all__ = [
+    "BrickworkReservoir",
     "CircuitReservoir",
     "GUEReservoir",
     "HamiltonianFamily",

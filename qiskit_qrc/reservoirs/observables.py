@@ -46,11 +46,11 @@ class Observables:
         return [SparsePauliOp(self.paulis[row.indices], row.data) for row in rows]
 
     def combine(self, values: RealArray) -> RealArray:
-        """Turn values of the Pauli strings, on the last axis, into values of the observables."""
+        """Turn values of the strings (last axis, node by node) into values of the observables."""
         if self.are_the_strings:
             return values
         combined = values.reshape(-1, len(self.paulis)) @ self.weights.T
-        return np.asarray(combined).reshape(*values.shape[:-1], len(self))
+        return np.asarray(combined).reshape(*values.shape[:-1], -1)
 
     @cached_property
     def are_the_strings(self) -> bool:

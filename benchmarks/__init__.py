@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy measurements. Run each as ``python -m benchmarks.<name>``."""

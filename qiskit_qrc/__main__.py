@@ -1,0 +1,6 @@
+"""``python -m qiskit_qrc`` is the ``qrc`` command."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

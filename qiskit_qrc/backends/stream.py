@@ -1,0 +1,80 @@
+"""Series that arrive one step at a time, as in a closed loop."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._typing import RealArray
+from ..reservoirs import Reservoir
+from .program import Program, ground_memory
+from .shots import ShotSampler
+from .state import ReservoirResult, ReservoirState
+
+
+class Stream:
+    """Steps one or several series side by side. ``Backend.stream`` makes it.
+
+    A step gives the row that ``Backend.run`` would, without preparing the reservoir again.
+    """
+
+    def __init__(
+        self,
+        run: Callable[[RealArray, ReservoirState], ReservoirResult],
+        reservoir: Reservoir,
+        states: Sequence[ReservoirState],
+    ) -> None:
+        self._run, self._reservoir, self._states = run, reservoir, list(states)
+
+    @property
+    def states(self) -> list[ReservoirState]:
+        """The state of each series, from which ``Backend.run`` or a new stream can go on."""
+        return list(self._states)
+
+    def step(self, inputs: Any) -> RealArray:
+        """Return features ``(series, features)`` for inputs ``(series,)`` or ``(series, channels)``.
+
+        After an error the stream is as it was.
+        """
+        rows = self._reservoir.check_inputs(inputs)
+        if len(rows) != len(self._states):
+            raise ValueError(
+                f"inputs must have one row for each of the stream's {len(self._states)} series, "
+                f"got {len(rows)}."
+            )
+        return self._step(rows)
+
+    def _step(self, rows: RealArray) -> RealArray:
+        pairs = zip(rows, self._states, strict=True)
+        results = [self._run(row[None], state) for row, state in pairs]
+        self._states = [result.state for result in results]
+        return np.concatenate([result.features for result in results])
+
+
+class ProgramStream(Stream):
+    """A stream that keeps its memories in one batch of a compiled program."""
+
+    def __init__(
+        self,
+        program: Program,
+        reservoir: Reservoir,
+        states: Sequence[ReservoirState],
+        samplers: Sequence[ShotSampler],
+    ) -> None:
+        self._program, self._reservoir, self._states = program, reservoir, list(states)
+        self._samplers, self._observables = samplers, reservoir.readout()
+        ground = ground_memory(program.dimension)
+        self._memories = np.stack([ground if s.memory is None else s.memory for s in states])
+
+    @property
+    def states(self) -> list[ReservoirState]:
+        """The state of each series, from which ``Backend.run`` or a new stream can go on."""
+        pairs = zip(self._memories, self._samplers, strict=True)
+        return [ReservoirState(memory, generator=sampler.position) for memory, sampler in pairs]
+
+    def _step(self, rows: RealArray) -> RealArray:
+        values = np.empty((len(rows), 1, self._program.columns))
+        self._memories = self._program.advance(self._memories, rows[:, None], values)
+        for sampler, row in zip(self._samplers, values, strict=True):
+            sampler.sample(row)
+        return self._observables.combine(values[:, 0])
