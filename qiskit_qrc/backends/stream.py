@@ -32,7 +32,7 @@ class Stream:
         return list(self._states)
 
     def step(self, inputs: Any) -> RealArray:
-        """Return features ``(series, features)`` for inputs ``(series,)`` or ``(series, channels)``.
+        """Return the next features, for inputs ``(series,)`` or ``(series, channels)``.
 
         After an error the stream is as it was.
         """
