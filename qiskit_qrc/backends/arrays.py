@@ -55,6 +55,11 @@ class Device:
         on_host = np.from_dlpack(self.xp.empty(0, dtype=dtype)).dtype
         return self.xp.asarray(np.asarray(array).view(on_host))
 
+    def trace(self, matrices: DeviceArray) -> DeviceArray:
+        """Return the trace of each matrix. CuPy has no ``linalg.trace``."""
+        flat = self.xp.reshape(matrices, (*matrices.shape[:-2], -1))
+        return self.xp.sum(flat[..., :: matrices.shape[-1] + 1], axis=-1)
+
     def matmul(self, left: DeviceArray, right: DeviceArray, out: DeviceArray) -> None:
         """Write ``left @ right`` into ``out``, where possible without a temporary array."""
         if self.name in _NATIVE:

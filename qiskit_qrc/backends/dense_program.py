@@ -156,7 +156,7 @@ class DenseProgram:
         for first in range(0, steps, block):
             length = min(block, steps - first)
             # Rounding would otherwise let the trace drift in proportion to the length.
-            kept[0, ...] = current / xp.linalg.trace(current)[:, None, None]
+            kept[0, ...] = current / self._device.trace(current)[:, None, None]
             for step in range(length):
                 kernel(kept[step, ...], states[first + step, ...], kept[step + 1, ...])
             current = kept[length, ...]

@@ -83,7 +83,7 @@ class MemoryProcess:
 
     def influences(self, count: int) -> RealArray:
         """Return ``E‖Δ_j‖² / 2`` for the memory's first ``count`` differences (Eq. S31)."""
-        xp, encoded = self._device.xp, self._encoded
+        encoded = self._encoded
         spread = TwoCopyMap(self._maps, encoded.fluctuations @ encoded.fluctuations.T, self._device)
         source = self._source(self._means[-1])
         difference = spread(self.covariance) + source @ source.mT
@@ -91,7 +91,7 @@ class MemoryProcess:
         traces = []
         for step in range(count):
             difference = two_copy(difference) if step else difference
-            traces.append(float(xp.linalg.trace(difference)))
+            traces.append(float(self._device.trace(difference)))
         return np.array(traces)
 
     def _images(self, memory: DeviceArray, trace: float = 1.0) -> DeviceArray:

@@ -46,7 +46,7 @@ def fading_powers(mean_map: DeviceArray, xp: Any) -> list[DeviceArray]:
             probe, decay = start, 0.0
             for _ in range(10):
                 probe = power @ probe / max(decay, 1e-3)
-                decay = float(xp.linalg.vector_norm(probe))
+                decay = math.sqrt(float(probe @ probe))
             if decay < 0.55:
                 return powers
         powers.append(power)
