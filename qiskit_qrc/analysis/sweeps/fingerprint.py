@@ -1,0 +1,174 @@
+"""A hash of everything that a result may depend on, which is the same in every process.
+
+``joblib.hash`` knows a function by its name alone and ignores the order of a dict, so it would
+take an edited function, or observables in another order, for the old ones.
+"""
+
+import copyreg
+import dis
+import hashlib
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache, cached_property
+from importlib import import_module, metadata
+from pathlib import Path
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import QuantumCircuit
+
+_PACKAGE = Path(__file__).parents[2]
+_DEPENDENCIES = ("numpy", "scipy", "pandas", "scikit-learn", "qiskit", "qiskit-aer", "openfermion")
+_LIBRARY_FOLDERS = (
+    _PACKAGE,
+    sysconfig.get_path("stdlib"),
+    site.getusersitepackages(),
+    *site.getsitepackages(),
+)
+
+
+@cache
+def library_versions() -> list[Any]:
+    """Return the dependencies' versions and this library's source, which a clone may edit."""
+    versions = [[d.version for d in metadata.distributions(name=name)] for name in _DEPENDENCIES]
+    source = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
+    return [sys.version_info[:2], versions, fingerprint(source)]
+
+
+def fingerprint(value: Any) -> str:
+    """Return a hash of ``value``.
+
+    Functions and classes of installed libraries count by name and version. The user's own count
+    by their code and by all that it refers to.
+    """
+    return _digest(value, []).hex()[:40]
+
+
+def _digest(value: Any, parents: list[int]) -> bytes:
+    kind = type(value)
+    digest = hashlib.sha256(kind.__qualname__.encode() + b":")
+    if kind is bytes:
+        digest.update(value)
+    elif value is None or kind in (bool, int, float, complex, str):
+        digest.update(ascii(value).encode())
+    elif id(value) in parents:
+        digest.update(b"cycle %d" % parents.index(id(value)))
+    else:
+        parts = [_digest(part, [*parents, id(value)]) for part in _parts(value)]
+        digest.update(b"".join(sorted(parts) if kind in (set, frozenset) else parts))
+    return digest.digest()
+
+
+def _parts(value: Any) -> Any:
+    """Return the simpler values that ``value`` is made of."""
+    if type(value) in (list, tuple, set, frozenset):
+        return value
+    if type(value) in (dict, MappingProxyType):
+        return value.items()
+    if type(value) in (np.ndarray, np.memmap):
+        return (
+            value.dtype,
+            value.shape,
+            value.tolist() if value.dtype.hasobject else value.tobytes(),
+        )
+    if isinstance(value, QuantumCircuit):  # its name and its bits carry counters of the process
+        steps = [
+            (step.operation, [value.find_bit(bit).index for bit in (*step.qubits, *step.clbits)])
+            for step in value.data
+        ]
+        return value.num_qubits, value.num_clbits, value.global_phase, steps
+    if isinstance(value, ModuleType):
+        if _is_library(value.__name__):
+            return _library_name(value.__name__, "")
+        return value.__name__, {k: v for k, v in vars(value).items() if not k.startswith("__")}
+    if isinstance(value, type):
+        if _is_library(value.__module__):
+            return _library_name(value.__module__, value.__qualname__)
+        members = {k: v for k, v in vars(value).items() if not _is_bookkeeping(k, v)}
+        return value.__qualname__, value.__bases__, members
+    if isinstance(value, FunctionType):
+        return _function_parts(value)
+    if isinstance(value, CodeType):
+        arguments = value.co_argcount, value.co_kwonlyargcount, value.co_varnames
+        return value.co_code, value.co_consts, value.co_names, value.co_exceptiontable, arguments
+    if isinstance(value, property):
+        return value.fget, value.fset
+    if isinstance(value, cached_property):
+        return (value.func,)
+    if callable(value) and hasattr(value, "__wrapped__") and not hasattr(value, "__self__"):
+        return type(value), value.__wrapped__
+    if isinstance(value, classmethod):
+        return (value.__func__,)
+    return _reduced(value)
+
+
+def _reduced(value: Any) -> list[Any]:
+    try:
+        reducer = copyreg.dispatch_table.get(type(value))
+        parts = reducer(value) if reducer else value.__reduce_ex__(4)
+    except Exception as error:
+        raise ValueError(
+            f"The sweep refers to {value!r:.80}, whose state cannot be read ({error}), so a stored "
+            "result could be stale. Create it inside the function, or leave out folder=."
+        ) from None
+    if isinstance(parts, str):
+        return [type(value), getattr(value, "__module__", None), parts]
+    return [list(part) if isinstance(part, Iterator) else part for part in parts]
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    module, code = function.__globals__.get("__name__", ""), function.__code__
+    if _is_library(module) and "<" not in code.co_qualname:
+        return _library_name(module, code.co_qualname)
+    referred: dict[Any, Any] = {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # not assigned yet
+            referred[name] = cell.cell_contents
+    if _is_library(module):
+        return [*_library_name(module, code.co_qualname), code, referred]
+    steps = list(_instructions(code))
+    for place, step in enumerate(steps):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
+            referred["global", step.argval] = function.__globals__[step.argval]
+        elif step.opname == "IMPORT_NAME":
+            dots = next(s.argval for s in steps[place - 2 :: -1] if s.opname != "EXTENDED_ARG")
+            name = "." * (dots if isinstance(dots, int) else 0) + step.argval
+            with suppress(ImportError):
+                referred["import", name] = import_module(
+                    name, function.__globals__.get("__package__")
+                )
+    return [code, function.__defaults__, function.__kwdefaults__, vars(function), referred]
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _is_bookkeeping(name: str, value: Any) -> bool:
+    """Whether Python itself put this member on a class."""
+    special = name.startswith("__") and name.endswith("__") and not isinstance(value, FunctionType)
+    return special or name == "_abc_impl" or type(value).__name__ == "member_descriptor"
+
+
+def _library_name(module: str, name: str) -> list[Any]:
+    version = getattr(sys.modules.get(module.partition(".")[0]), "__version__", None)
+    return [module, name, str(version)]
+
+
+@cache
+def _is_library(module: str) -> bool:
+    top = module.partition(".")[0]
+    loaded = sys.modules.get(top)
+    if loaded is None or top == "__main__":
+        return top in sys.stdlib_module_names
+    place = getattr(loaded, "__file__", None) or next(iter(getattr(loaded, "__path__", ())), None)
+    if place is None:
+        return top in sys.builtin_module_names
+    return any(Path(place).is_relative_to(folder) for folder in _LIBRARY_FOLDERS)

@@ -1,0 +1,160 @@
+"""One function over a grid of parameters and random draws."""
+
+import copy
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from numbers import Number
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.model_selection import ParameterGrid
+from threadpoolctl import threadpool_limits
+
+from ..._checks import check_integer
+from ..._resources import progress_bar
+from .fingerprint import fingerprint, library_versions
+from .store import Rows, Store
+
+_limit = ExitStack()
+_limit_lock = threading.Lock()
+_limit_users = 0
+
+
+def sweep(
+    function: Callable[..., Any],
+    grid: Mapping[str, Any] | Sequence[Mapping[str, Any]],
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    draws: int | None = None,
+    n_jobs: int | None = None,
+    folder: str | os.PathLike[str] | None = None,
+) -> pd.DataFrame:
+    """Call ``function(**point, **fixed)`` at each point of a grid, and return a tidy table.
+
+    Each call gets its own copy of the arguments and one BLAS thread, so the numbers are the same
+    to the last bit for any ``n_jobs``.
+
+    Args:
+        function: Returns a number (the column ``value``), a dict (one row), or a list of dicts or
+            a ``DataFrame`` (several rows). It takes any randomness from ``seed``.
+        grid: A dict of lists, or a list of such dicts, as for scikit-learn's ``ParameterGrid``.
+        fixed: Arguments that are the same at every point. They are not columns.
+        draws: Repeat each point with ``seed`` in ``range(draws)``.
+        n_jobs: The number of workers; -1 is one for each core. ``None`` is one, or what an
+            enclosing ``joblib.parallel_config`` says.
+        folder: Where each finished point is kept. A later sweep reuses it only if the point, the
+            fixed arguments, the function's code, the variables and functions that it refers to,
+            and the libraries' versions are all the same. Files that the function reads are not
+            looked at, so pass data in ``fixed``.
+
+    Returns:
+        The point's columns, then the result's. Rows are in ``ParameterGrid``'s order, with the
+        draws of a point together.
+    """
+    if not callable(function):
+        raise ValueError(f"function must be callable, got {function!r:.80}.")
+    if not isinstance(fixed, Mapping | None):
+        raise ValueError(f"fixed must be a dict of arguments, got {fixed!r:.80}.")
+    fixed = dict(fixed or {})
+    points = _points(grid, draws)
+    names = list(dict.fromkeys(name for point in points for name in point))
+    if twice := [name for name in names if name in fixed]:
+        raise ValueError(f"{twice} is both swept and fixed. Give each argument once.")
+
+    results: dict[int, Rows] = {}
+    if folder is not None:
+        settings = fingerprint((library_versions(), function, dict(sorted(fixed.items()))))
+        keys = [fingerprint((settings, sorted(point.items()))) for point in points]
+        store = Store(folder)
+        results = {i: rows for i, key in enumerate(keys) if (rows := store.load(key)) is not None}
+    tasks = [
+        delayed(_evaluate)(index, function, point, fixed)
+        for index, point in enumerate(points)
+        if index not in results
+    ]
+    with _one_thread(), progress_bar(len(tasks), "sweep", "point") as bar:
+        # Results are stored here, so workers on other machines need no shared disk.
+        for index, rows in Parallel(n_jobs, return_as="generator_unordered")(tasks):
+            results[index] = rows
+            if folder is not None:
+                store.save(keys[index], rows)
+            bar.update()
+    table = [{**point, **row} for index, point in enumerate(points) for row in results[index]]
+    columns = dict.fromkeys([*names, *(name for row in table for name in row)])
+    return pd.DataFrame(table, columns=list(columns))
+
+
+def _points(grid: Any, draws: int | None) -> list[dict[str, Any]]:
+    parts = [grid] if isinstance(grid, Mapping) else grid
+    try:
+        points = [
+            {name: point[name] for name in part} for part in parts for point in ParameterGrid(part)
+        ]
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"grid must be a dict of lists such as {{'g': [0, 0.2]}}, or a list of them: {error}"
+        ) from None
+    if not points:
+        raise ValueError("grid is an empty list. For random draws alone, pass {}.")
+    if draws is None:
+        return points
+    if any("seed" in point for point in points):
+        raise ValueError("draws= sweeps seed, and grid has it too. Give one of them.")
+    seeds = range(check_integer("draws", draws))
+    return [{**point, "seed": seed} for point in points for seed in seeds]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Hold this process's libraries to one thread until its last running point has ended."""
+    global _limit_users
+    with _limit_lock:
+        if not _limit_users:
+            _limit.enter_context(threadpool_limits(1))
+        _limit_users += 1
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            _limit_users -= 1
+            if not _limit_users:
+                _limit.close()
+
+
+def _evaluate(
+    index: int, function: Callable[..., Any], point: dict[str, Any], fixed: dict[str, Any]
+) -> tuple[int, Rows]:
+    try:
+        with _one_thread():
+            rows = _rows(function(**copy.deepcopy({**point, **fixed})))
+        for row in rows:
+            for name in row.keys() & point.keys():
+                if not np.array_equal(row.pop(name), point[name]):
+                    raise ValueError(f"The result's {name!r} would hide the grid's. Rename it.")
+    except Exception as error:
+        error.add_note(f"At the sweep's point {point!r:.200}")
+        raise
+    return index, rows
+
+
+def _rows(result: Any) -> Rows:
+    if isinstance(result, pd.DataFrame):
+        result = result.reset_index(drop=not any(result.index.names)).to_dict("records")
+    elif isinstance(result, Mapping | pd.Series):
+        result = [dict(result)]
+    elif isinstance(result, Number | np.bool_) or getattr(result, "shape", None) == ():
+        result = [{"value": np.asarray(result).item()}]
+    if not isinstance(result, list) or not all(isinstance(row, Mapping) for row in result):
+        raise ValueError(
+            "A sweep's function must return a number, a dict, a list of dicts or a DataFrame, "
+            f"got {result!r:.80}."
+        )
+    plain = (np.number, np.bool_, np.str_)
+    return [
+        {name: value.item() if isinstance(value, plain) else value for name, value in row.items()}
+        for row in result
+    ]

@@ -1,0 +1,234 @@
+import functools
+import json
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+from qiskit import QuantumCircuit
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import qiskit_qrc as qrc
+from qiskit_qrc.analysis import sweep
+from qiskit_qrc.analysis.sweeps import run
+from qiskit_qrc.analysis.sweeps.fingerprint import fingerprint
+from qiskit_qrc.analysis.sweeps.store import Store
+from tests.reference import FAMILIES, make_reservoir
+
+
+def test_table_is_tidy_and_in_grid_order():
+    table = sweep(
+        lambda b, a, c, seed: a + b + c + seed, {"b": [10, 20], "a": [0]}, fixed={"c": 100}, draws=2
+    )
+    assert list(table) == ["b", "a", "seed", "value"]
+    assert table.to_numpy().tolist() == [[b, 0, s, 100 + b + s] for b in (10, 20) for s in (0, 1)]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: [{"lag": 1, "y": x}, {"lag": 2, "y": 2 * x}],
+        lambda x: pd.DataFrame({"x": x, "lag": [1, 2], "y": [x, 2 * x]}),
+        lambda x: pd.DataFrame({"lag": [1, 2], "y": [x, 2 * x]}).set_index("lag"),
+    ],
+)
+def test_a_point_may_give_several_rows(function):
+    expected = pd.DataFrame({"x": [1, 1, 3, 3], "lag": [1, 2, 1, 2], "y": [1, 2, 3, 6]})
+    assert_frame_equal(sweep(function, [{"x": [1]}, {"x": [3]}]), expected)
+
+
+@pytest.mark.parametrize(
+    ("grid", "options", "message"),
+    [
+        ({"x": 1}, {}, "dict of lists"),
+        ({"x": []}, {}, "dict of lists"),
+        (None, {}, "dict of lists"),
+        ([], {}, "empty"),
+        ({"x": [1]}, {"fixed": {"x": 2}}, "both swept and fixed"),
+        ({"seed": [1]}, {"draws": 2}, "Give one"),
+        ({"x": [1]}, {"draws": 0}, "draws"),
+        ({"x": [1]}, {}, "would hide"),
+    ],
+)
+def test_bad_settings_are_named(grid, options, message):
+    with pytest.raises(ValueError, match=message):
+        sweep(lambda **_: {"x": 5}, grid, **options)
+
+
+def test_an_error_names_its_point_and_keeps_finished_points(tmp_path):
+    with pytest.raises(ZeroDivisionError, match="'x': 0"):
+        sweep(lambda x: 1 / x, {"x": [1, 2, 0]}, folder=tmp_path)
+    assert len(list(tmp_path.glob("*.json"))) == 2
+
+
+def test_workers_do_not_change_a_bit():
+    def function(size, seed, shared):
+        matrix = np.random.default_rng(seed).normal(size=(size, size)) + shared.random()
+        threads = max(pool["num_threads"] for pool in threadpool_info())
+        return {"top": np.linalg.eigvalsh(matrix @ matrix.T)[-1], "threads": threads}
+
+    options = {"fixed": {"shared": np.random.default_rng(0)}, "draws": 3}
+    with threadpool_limits(2):
+        before = threadpool_info()
+        serial = sweep(function, {"size": [150]}, **options)
+        assert threadpool_info() == before
+        for backend in ("loky", "threading"):
+            with joblib.parallel_config(backend):
+                parallel = sweep(function, {"size": [150]}, n_jobs=2, **options)
+            assert_frame_equal(parallel, serial, check_exact=True)
+    assert set(serial["threads"]) == {1}
+
+
+def test_resuming_computes_only_new_points(tmp_path, capsys):
+    def function(x, seed):
+        print(x, seed)
+        return {"y": np.float32(x / 3), "gap": np.nan, "name": "=x", "even": np.bool_(seed == 0)}
+
+    sweep(function, {"x": [1]}, draws=2, folder=tmp_path)
+    capsys.readouterr()
+    resumed = sweep(function, {"x": [1, 2]}, draws=2, folder=tmp_path)
+    assert capsys.readouterr().out == "2 0\n2 1\n"
+    assert_frame_equal(resumed, sweep(function, {"x": [1, 2]}, draws=2), check_exact=True)
+
+
+def test_other_fixed_arguments_or_versions_are_computed_anew(tmp_path, monkeypatch):
+    def values(scale):
+        return sweep(lambda x, s: x * s, {"x": [2]}, fixed={"s": scale}, folder=tmp_path)["value"]
+
+    assert [values(3)[0], values(4)[0], values(3)[0]] == [6, 8, 6]
+    monkeypatch.setattr(run, "library_versions", lambda: ["another"])
+    values(3)
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def defined(source):
+    namespace = {"__name__": "__main__", "functools": functools, "dataclass": dataclass, "np": np}
+    exec(source, namespace)
+    return namespace["f"]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "def f(x): return x + %d",
+        "def f(x, a=%d): return x + a",
+        "A = %d\ndef f(x): return [A for _ in x]",
+        "def g(): return %d\ndef f(x): return g() + f(x)",
+        "@functools.cache\ndef g(): return %d\nf = lambda: g()",
+        "f = (lambda a: lambda x: x + a)(%d)",
+        "f = functools.partial(pow, %d)",
+        "A = np.zeros(5000); A[2500] = %d\ndef f(): return A",
+        "f = np.vectorize(lambda x: %d)",
+        "class C:\n @property\n def p(self): return %d\ndef f(): return C().p",
+        "class C:\n @classmethod\n def p(cls): return %d\nf = C.p",
+        "@dataclass\nclass C:\n a: int\n def m(self): return self.a\nf = C(%d).m",
+        "import types\nm = types.ModuleType('mine'); m.a = %d\ndef f(): return m.a",
+        "from qiskit_qrc import targets\nf = targets.product({1: lambda u: u**%d})",
+        "import scipy.stats\nf = scipy.stats.beta(2, %d)",
+        "import pandas\nf = pandas.Series([1.0], pandas.date_range('200%d', periods=1))",
+        "import qiskit_qrc as q\nf = q.ReservoirRegressor(q.SYKReservoir(seed=%d))",
+    ],
+)
+def test_fingerprint_follows_all_that_a_function_refers_to(template):
+    one, again, other = (fingerprint(defined(template % value)) for value in (1, 1, 2))
+    assert one == again != other
+
+
+def test_fingerprint_follows_an_import_inside_the_function(tmp_path, monkeypatch):
+    (tmp_path / "my_settings.py").write_text("A = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    function = defined("def f():\n from my_settings import A\n return A")
+    before = fingerprint(function)
+    sys.modules["my_settings"].A = 2
+    assert fingerprint(function) != before
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_fingerprint_of_a_reservoir_survives_use_and_sees_the_observables_order(family):
+    one, again, other = (
+        make_reservoir(family, 2, observables={name: name for name in names})
+        for names in (["IZ", "ZI"], ["IZ", "ZI"], ["ZI", "IZ"])
+    )
+    qrc.DirectBackend().run(again, [0.5])
+    assert fingerprint(one) == fingerprint(again) != fingerprint(other)
+
+
+def test_fingerprint_tells_circuits_apart():
+    one, other = QuantumCircuit(2), QuantumCircuit(2)
+    one.crx(0.1, 0, 1)
+    other.crx(0.1, 1, 0)
+    assert fingerprint(one) != fingerprint(other)
+
+
+def test_unreadable_state_is_refused(tmp_path):
+    lock = threading.Lock()
+    with pytest.raises(ValueError, match="leave out folder"):
+        sweep(lambda: lock.locked(), {}, folder=tmp_path)
+
+
+leaves = st.none() | st.integers() | st.floats() | st.text() | st.complex_numbers()
+
+
+@given(st.recursive(leaves, lambda s: st.lists(s) | st.tuples(s) | st.dictionaries(st.text(), s)))
+def test_stored_values_come_back_unchanged(tmp_path_factory, value):
+    store = Store(tmp_path_factory.mktemp("store"))
+    date = pd.Timestamp("2020-01-01", tz="Europe/Paris")
+    rows = [{"value": value, 3: np.eye(2, dtype="f4"), "date": date, "gaps": [pd.NA, pd.NaT]}]
+    store.save("key", rows)
+    assert repr(store.load("key")) == repr(rows)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[:-5], "is damaged"),
+        (lambda text: "[]", "is damaged"),
+        (lambda text: text.replace("0.25", "0.35"), "is damaged"),
+        (lambda text: json.dumps({**json.loads(text), "version": 2}), "has format version 2"),
+    ],
+)
+def test_a_damaged_file_is_named(tmp_path, spoil, message):
+    sweep(lambda: 0.25, {}, folder=tmp_path)
+    (path,) = tmp_path.iterdir()
+    path.write_text(spoil(path.read_text()))
+    with pytest.raises(ValueError, match=f"{path.name} {message}"):
+        sweep(lambda: 0.25, {}, folder=tmp_path)
+
+
+KILLED = """
+import numpy as np
+from qiskit_qrc.analysis import sweep
+
+def f(size, seed):
+    print(size, seed)
+    return {name: np.random.default_rng(seed).random(size).sum() for name in {"sum"}}
+
+def main(folder):
+    return sweep(f, {"size": [3, 30000]}, draws=100, folder=folder)
+"""
+
+
+def test_a_killed_sweep_resumes_to_the_same_table(tmp_path, capsys):
+    script = f"{KILLED}\nmain({str(tmp_path)!r})\ninput()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
+    moment = random.randint(1, 190)
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
+        while len(os.listdir(tmp_path)) <= moment and child.poll() is None:
+            time.sleep(0.002)
+        child.kill()
+    kept = len(list(tmp_path.glob("*.json")))
+    main = defined(KILLED).__globals__["main"]
+    resumed = main(tmp_path)
+    assert kept >= moment
+    assert len(capsys.readouterr().out.splitlines()) == 200 - kept
+    assert_frame_equal(resumed, main(None), check_exact=True)
