@@ -5,15 +5,19 @@ the inputs up to ``X[k]``. Chaotic systems return one trajectory, already on the
 """
 
 import math
+from collections import deque
 
 import numpy as np
 from scipy.integrate import odeint
 
 from .._checks import check_integer, check_real
+from .._resources import require_memory
 from .._typing import RealArray
 
 #: Lorenz's largest Lyapunov exponent, in inverse time units, at the standard parameters.
 LORENZ_LYAPUNOV = 0.9056
+#: The inputs before a divergence of NARMA that are drawn again.
+_REDRAWN = 200
 
 
 def narma(steps: int, order: int = 10, *, seed: int = 0) -> tuple[RealArray, RealArray]:
@@ -22,35 +26,44 @@ def narma(steps: int, order: int = 10, *, seed: int = 0) -> tuple[RealArray, Rea
     ``y_k = 0.3 y_(k-1) + 0.05 y_(k-1) Σ_(i=1..n) y_(k-i) + 1.5 u_(k-n+1) u_k + 0.1``
 
     Above order 10 this is unstable, and the right-hand side goes through ``tanh``. At order 10 it
-    still diverges about once in 200,000 steps; the inputs that led there are then drawn again.
+    still diverges now and then; the 200 inputs that led there are then drawn again.
+
+    By custom NARMA2 is another system,
+    ``y_k = 0.4 y_(k-1) + 0.4 y_(k-1) y_(k-2) + 0.6 u_k³ + 0.1``.
     """
-    steps, order = check_integer("steps", steps), check_integer("order", order, 2)
-    rng = _generator(seed)
-    inputs = [0.0] * order + rng.uniform(0, 0.5, steps).tolist()
-    outputs = [0.0] * len(inputs)
+    order = check_integer("order", order, 2)
+    steps, rng = _check_steps(steps, 100, order), _generator(seed)
+    # The series runs on past its end, so that it cannot stop halfway into a divergence either.
+    u = [0.0] * order + rng.uniform(0, 0.5, steps + _REDRAWN).tolist()
+    y = [0.0] * len(u)
     k = order
-    while k < len(inputs):
-        growth = 0.3 + 0.05 * sum(outputs[k - order : k])
-        value = outputs[k - 1] * growth + 1.5 * inputs[k - order + 1] * inputs[k] + 0.1
-        outputs[k] = math.tanh(value) if order > 10 else value
+    while k < len(u):
+        if order == 2:
+            y[k] = 0.4 * y[k - 1] * (1 + y[k - 2]) + 0.6 * u[k] ** 3 + 0.1
+        else:
+            growth = 0.3 + 0.05 * sum(y[k - order : k])
+            value = y[k - 1] * growth + 1.5 * u[k - order + 1] * u[k] + 0.1
+            y[k] = math.tanh(value) if order > 10 else value
         k += 1
-        if outputs[k - 1] > 1.5:
-            start = max(order, k - 200)
-            inputs[start:k] = rng.uniform(0, 0.5, k - start).tolist()
+        if y[k - 1] > 1.5:
+            start = max(order, k - _REDRAWN)
+            u[start:k] = rng.uniform(0, 0.5, k - start).tolist()
             k = start
-    return np.array(inputs[order:])[:, None], np.array(outputs[order:])
+    return np.array(u[order:-_REDRAWN])[:, None], np.array(y[order:-_REDRAWN])
 
 
 def delayed_memory(steps: int, lag: int = 1, *, seed: int = 0) -> tuple[RealArray, RealArray]:
     """Return inputs uniform on [0, 1] and ``y_k = u_(k-lag)``."""
-    steps, lag = check_integer("steps", steps), check_integer("lag", lag, 0)
+    lag = check_integer("lag", lag, 0)
+    steps = _check_steps(steps, 16, lag)
     inputs = _generator(seed).random(steps + lag)
     return inputs[lag:, None], inputs[:steps].copy()
 
 
 def parity(steps: int, bits: int = 2, *, seed: int = 0) -> tuple[RealArray, RealArray]:
     """Return random bits and the sum modulo 2 of the last ``bits`` of them."""
-    steps, bits = check_integer("steps", steps), check_integer("bits", bits)
+    bits = check_integer("bits", bits)
+    steps = _check_steps(steps, 32, bits)
     inputs = _generator(seed).integers(2, size=steps + bits - 1).astype(float)
     return inputs[bits - 1 :, None], np.convolve(inputs, np.ones(bits), "valid") % 2
 
@@ -60,12 +73,19 @@ def mackey_glass(steps: int, delay: int = 17, *, seed: int = 0) -> RealArray:
 
     The integrator is the trapezoidal rule with ten steps to the unit. The seed picks the start.
     """
-    steps, lag = check_integer("steps", steps), 10 * check_integer("delay", delay)
-    values = [1.2 + _generator(seed).uniform(-0.1, 0.1)] * (lag + 1)
-    for _ in range(10 * (steps + 500)):
-        feed = sum(0.2 * old / (1 + old**10) for old in values[-lag - 1 : -lag + 1])
-        values.append((0.995 * values[-1] + 0.05 * feed) / 1.005)
-    return np.array(values[-10 * steps :: 10])
+    delay = check_integer("delay", delay)
+    # A longer delay takes longer to forget its constant start.
+    transient = max(500, 20 * delay)
+    steps = _check_steps(steps, 8, transient + 40 * delay)
+    x = 1.2 + _generator(seed).uniform(-0.1, 0.1)
+    feeds = deque([0.2 * x / (1 + x**10)] * (10 * delay + 1), maxlen=10 * delay + 1)
+    values = np.empty(transient + steps)
+    for tick in range(10 * len(values)):
+        x = (0.995 * x + 0.05 * (feeds[0] + feeds[1])) / 1.005
+        feeds.append(0.2 * x / (1 + x**10))
+        if tick % 10 == 0:
+            values[tick // 10] = x
+    return values[transient:]
 
 
 def lorenz(steps: int, dt: float = 0.02, *, seed: int = 0) -> RealArray:
@@ -73,7 +93,7 @@ def lorenz(steps: int, dt: float = 0.02, *, seed: int = 0) -> RealArray:
 
     One Lyapunov time is ``1 / 0.9056`` time units. The seed picks the start.
     """
-    steps, dt = check_integer("steps", steps), check_real("dt", dt, 1e-6)
+    steps, dt = _check_steps(steps, 48), check_real("dt", dt, 1e-6)
 
     def velocity(point: RealArray, _: float) -> list[float]:
         x, y, z = point.tolist()
@@ -86,11 +106,17 @@ def lorenz(steps: int, dt: float = 0.02, *, seed: int = 0) -> RealArray:
 
 def henon(steps: int, *, seed: int = 0) -> RealArray:
     """Return ``x_(k+1) = 1 - 1.4 x_k² + 0.3 x_(k-1)``. The seed picks the start."""
-    steps = check_integer("steps", steps)
+    steps = _check_steps(steps, 48)
     values = _generator(seed).uniform(-0.1, 0.1, 2).tolist()
     for _ in range(steps + 100):
         values.append(1 - 1.4 * values[-1] ** 2 + 0.3 * values[-2])
     return np.array(values[-steps:])
+
+
+def _check_steps(steps: int, bytes_each: int, extra: int = 0) -> int:
+    steps = check_integer("steps", steps)
+    require_memory(bytes_each * (steps + extra), f"{steps + extra} steps", "Ask for fewer.")
+    return steps
 
 
 def _generator(seed: int) -> np.random.Generator:

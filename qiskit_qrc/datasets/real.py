@@ -33,6 +33,8 @@ def load_co2(*, monthly: bool = True) -> "pd.Series[float]":
 def load_macro() -> pd.DataFrame:
     """Return twelve US economic series for 203 quarters, 1959 to 2009.
 
+    The first quarter has no inflation figure: its ``infl`` and ``realint`` are 0.
+
     Credit: FRED and the Bureau of Labor Statistics, compiled by Skipper Seabold.
     """
     table = _read("macrodata.csv")
