@@ -1,5 +1,6 @@
 """Dates on rows: whether they are consecutive, and where they lie against the training series."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,9 @@ def dates_of(name: str, data: Any) -> pd.DatetimeIndex | None:
         index = pd.Timestamp(0) + index
     elif index is not None and index.inferred_type in ("date", "datetime"):
         index = pd.to_datetime(index, utc=getattr(index[0], "tzinfo", None) is not None)
+    elif index is not None and _holds_iso_dates(index):  # as read_csv leaves them
+        zoned = pd.Timestamp(index[0]).tz is not None
+        index = pd.to_datetime(index, format="ISO8601", errors="coerce", utc=zoned)
     if not isinstance(index, pd.DatetimeIndex):
         return None
     if index.hasnans:
@@ -88,6 +92,12 @@ class Calendar:
         if row < len(self.dates):
             return row if self.dates[row] == dates[0] else None
         return row if self.step is not None and self.dates[-1] + self.step == dates[0] else None
+
+
+def _holds_iso_dates(index: "pd.Index[Any]") -> bool:
+    if index.inferred_type != "string" or not len(index):
+        return False
+    return re.fullmatch(r"\d{4}-(0\d|1[012])(-\d\d([ T]\d.*)?)?", str(index[0])) is not None
 
 
 def _infer_step(dates: pd.DatetimeIndex) -> pd.offsets.BaseOffset | None:

@@ -1,5 +1,6 @@
 """The ridge readout, with its penalty chosen on later rows than it was fitted on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import check_real
+from .._checks import check_integer, check_real
 from .._typing import RealArray
 from .sums import Sums
 
@@ -46,9 +47,27 @@ def check_ridge(ridge: Any) -> float | None:
     return check_real("ridge, unless it is 'auto',", ridge, 0)
 
 
+def check_washout(washout: Any, steps: float = math.inf) -> int | None:
+    """Return a fixed washout that leaves some of ``steps`` rows, or ``None`` for ``"auto"``."""
+    if isinstance(washout, str) and washout == "auto":
+        return None
+    count = check_integer("washout, unless it is 'auto',", washout, 0)
+    if count >= steps:
+        raise ValueError(
+            f"washout={count} leaves none of the {steps} rows to fit on. Pass a longer series, a "
+            "smaller washout, or washout='auto'."
+        )
+    return count
+
+
+def block_ends(steps: int) -> list[int]:
+    """Return the rows at which the validation blocks begin and end, from 0 to ``steps``."""
+    return sorted({0, *(round(share * steps) for share in _BLOCK_ENDS)})
+
+
 def chronological_sums(*columns: RealArray) -> list[Sums]:
     """Return the sums of the consecutive blocks of rows that :func:`fit_readout` validates on."""
-    ends = sorted({0, *(round(share * len(columns[0])) for share in _BLOCK_ENDS)})
+    ends = block_ends(len(columns[0]))
     return [Sums.of(*(part[first:last] for part in columns)) for first, last in pairwise(ends)]
 
 
@@ -69,7 +88,12 @@ def fit_readout(blocks: Sequence[Sums], linear: int, targets: int, ridge: float 
         # Of penalties that tie, rounding aside, the largest.
         best = errors <= errors.min(axis=0) + 1e-12 * errors.max(axis=0)
         penalties = PENALTIES[::-1][np.argmax(best[::-1], axis=0)]
-    total = reduce(add, blocks)
+    return solve_readout(reduce(add, blocks), linear, penalties)
+
+
+def solve_readout(total: Sums, linear: int, penalties: RealArray) -> Readout:
+    """Return the readout of :func:`fit_readout` for a given penalty for each target."""
+    targets = len(penalties)
     weights = _Path(total, linear, targets).weights(penalties)
     intercept = total.mean[-targets:] - total.mean[:-targets] @ weights
     return Readout(weights[:linear], weights[linear:], intercept, penalties)

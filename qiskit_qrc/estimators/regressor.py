@@ -1,19 +1,23 @@
 """A reservoir with a ridge readout, as a scikit-learn regressor."""
 
+import warnings
+from copy import copy
 from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_integer
 from .._typing import RealArray
-from ..reservoirs import Reservoir
-from .base import ReservoirEstimator
-from .drive import Drive
-from .readout import check_ridge, chronological_sums, fit_readout
-from .rows import read_history, read_rows, read_targets
+from .bank import Bank
+from .base import ReservoirEstimator, check_flag
+from .readout import Readout, check_ridge, check_washout
+from .rows import Rows, is_several, naming_series, one_for_each, read_rows, read_targets
+from .scaling import Span
+from .stream import RowStream
+from .tally import Tally
 
 
 class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator):  # type: ignore[misc]
@@ -36,14 +40,13 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
         coef_: The features' weights, of shape ``(features,)`` or ``(targets, features)``.
         intercept_: The constant term.
         ridge_: The penalty, or one for each target.
-        washout_: The number of rows left out.
-        readout_: All the weights, the linear term's included.
-        drive_: The fitted scaling, the training series, and the states at its start and end.
+        washout_: The number of rows left out, of each series.
+        bank_: As in :class:`ReservoirTransformer`.
     """
 
     def __init__(
         self,
-        reservoir: Reservoir | None = None,
+        reservoir: Any = None,
         backend: Any = "aer",
         input_range: tuple[float, float] | None = (0.25, 0.75),
         ridge: float | Literal["auto"] = "auto",
@@ -58,47 +61,75 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
         self.linear = linear
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit on ``X`` of shape ``(steps, channels)`` and ``y`` of ``(steps,)`` or more columns."""
-        with self._all_or_nothing():
-            rows = read_rows(self, X, reset=True)
-            targets = read_targets(self, y, len(rows))
-            ridge, washout = check_ridge(self.ridge), self._fixed_washout(len(rows))
-            if self.linear not in (True, False):
-                raise ValueError(f"linear must be True or False, got {self.linear!r}.")
-            drive = Drive.prepare(rows, self.reservoir, self.backend, self.input_range)
-            self.washout_ = drive.washout() if washout is None else washout
-            self.drive_, features = drive.train()
+        """Fit on ``X`` of shape ``(steps, channels)`` and ``y`` of ``(steps,)`` or more columns.
 
-            self._channels = rows.values.shape[1] if self.linear else 0
-            self._single_target = targets.ndim == 1
-            self._target_names = pd.DataFrame(y).columns if hasattr(y, "iloc") else None
-            columns = self._linear_columns(rows.values), features, targets.reshape(len(rows), -1)
-            blocks = chronological_sums(*(part[self.washout_ :] for part in columns))
-            self.readout_ = fit_readout(blocks, self._channels, columns[-1].shape[1], ridge)
+        For several series, both are lists.
+        """
+        with self._all_or_nothing():
+            self._begin(X, y, None, whole=True)
+            _ = self.readout_
+        return self
+
+    def partial_fit(self, X: Any, y: Any, scale_from: Any = None) -> Self:
+        """Fit on further rows, which continue those fitted so far. Only their sums are kept.
+
+        The first call fixes the scaling, the fresh start and the washout.
+
+        Args:
+            X: The next rows, or a list of whole series of their own.
+            y: Their targets.
+            scale_from: Rows that span the range of the whole series, to fit the scaling on instead
+                of the first ``X``. The least and the greatest values will do, unless channels are
+                mixed. Later calls ignore it.
+        """
+        with self._all_or_nothing():
+            if not hasattr(self, "bank_"):
+                self._begin(X, y, scale_from, whole=False)
+                return self
+            if self.bank_.drives[0].lengths is not None and not is_several(X):
+                X, y = [X], [y]  # several series have no one end to continue from
+            data = self._read(X)
+            targets = self._read_targets(data, y)
+            if (count := _as_columns(targets[0]).shape[1]) != self._tally.targets:
+                raise ValueError(f"y has {count} columns, and had {self._tally.targets} before.")
+            self._check_scale(data)
+            if isinstance(data, Rows):
+                skip = max(0, self.washout_ - self.bank_.drives[0].steps)
+                self.bank_, features = self.bank_.extend(data)
+                self._add(data, [features], targets, skip)
+            else:
+                _check_lengths(data, self.washout)
+                self._add(data, self.bank_.batch_features(data), targets, self.washout_)
+                self.bank_ = self.bank_.with_new_noise()
         return self
 
     def predict(self, X: Any, history: Any = None) -> Any:
         """Return a prediction for each row. The regressor does not change.
 
         Args:
-            X: Consecutive rows.
-            history: The rows just before ``X``. Empty is a fresh start.
+            X: Consecutive rows, or a list of series.
+            history: The rows just before ``X``, or a list of them. Empty is a fresh start.
         """
         check_is_fitted(self)
-        rows = read_rows(self, X)
-        features = self.drive_.features(rows, read_history(self, history))
-        predictions = self.readout_.predict(self._linear_columns(rows.values), features)
-        if getattr(self, "_sklearn_output_config", {}).get("predict") != "pandas":
-            return predictions[:, 0] if self._single_target else predictions
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        table = pd.DataFrame(predictions, index, self._target_names)
-        return table.iloc[:, 0] if self._single_target else table
+        data = self._read(X)
+        predictions = self._predict(data, history)
+        if getattr(self, "_sklearn_output_config", {}).get("predict") == "pandas":
+            predictions = list(map(self._label, predictions, [X] if isinstance(data, Rows) else X))
+        return predictions[0] if isinstance(data, Rows) else predictions
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, history: Any = None) -> float:
-        """Return R² of :meth:`predict`, which is ``1 - NMSE``."""
-        predictions = self.predict(X, history)
-        targets = read_targets(self, y, len(predictions))
+        """Return R² of :meth:`predict`, which is ``1 - NMSE``, over the rows of all series."""
+        check_is_fitted(self)
+        data = self._read(X)
+        targets = np.concatenate(self._read_targets(data, y))
+        predictions = np.concatenate(self._predict(data, history))
         return float(r2_score(targets, predictions, sample_weight=sample_weight))
+
+    def stream(self, history: Any = None) -> RowStream:
+        """Return a stream of predictions that continues the training series, or ``history``."""
+        states, frozen = self._stream_start(history), copy(self)
+        _ = frozen.readout_
+        return RowStream(frozen, states, frozen._read_out)
 
     def set_output(self, *, predict: Literal["default", "pandas"]) -> Self:
         """Have :meth:`predict` return arrays, or pandas objects with the index of ``X``."""
@@ -106,6 +137,11 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
             raise ValueError(f"predict must be 'default' or 'pandas', got {predict!r}.")
         self._sklearn_output_config = {"predict": predict}  # the name that clone() carries over
         return self
+
+    @property
+    def readout_(self) -> Readout:
+        """All the weights, the linear term's included."""
+        return self._tally.readout
 
     @property
     def coef_(self) -> RealArray:
@@ -125,16 +161,116 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
     def _by_target(self, values: RealArray) -> Any:
         return values[0] if self._single_target else values
 
-    def _linear_columns(self, values: RealArray) -> RealArray:
-        return self.drive_.input_map.span.centred(values)[:, : self._channels]
+    def _begin(self, X: Any, y: Any, scale_from: Any, *, whole: bool) -> None:
+        data = self._read(X, reset=True)
+        targets = self._read_targets(data, y)
+        ridge, washout = check_ridge(self.ridge), check_washout(self.washout)
+        if whole or not isinstance(data, Rows):
+            _check_lengths(data, self.washout)
+        channels = self.n_features_in_ if check_flag("linear", self.linear) else 0
+        sample = None
+        if scale_from is not None:
+            names = getattr(self, "feature_names_in_", None)
+            if names is not None and not isinstance(scale_from, pd.DataFrame):
+                scale_from = pd.DataFrame(scale_from, columns=names)
+            sample = Rows(read_rows(self, scale_from, name="scale_from").values)
+        bank = Bank.prepare(data, self.reservoir, self.backend, self.input_range, sample)
+        self.washout_ = bank.washout() if washout is None else washout
+        self.bank_ = bank
+        if sample is not None:
+            self._check_scale(data)
+        self.bank_, features = bank.train()
 
-    def _fixed_washout(self, steps: int) -> int | None:
-        if isinstance(self.washout, str) and self.washout == "auto":
-            return None
-        washout = check_integer("washout, unless it is 'auto',", self.washout, 0)
-        if washout >= steps:
+        first = y if isinstance(data, Rows) else y[0]
+        self._single_target = targets[0].ndim == 1
+        self._target_names = getattr(first, "columns", getattr(first, "name", None))
+        self._tally = Tally(channels, _as_columns(targets[0]).shape[1], ridge)
+        self._add(data, bank.split(features), targets, self.washout_)
+
+    def _add(
+        self,
+        data: Rows | list[Rows],
+        features: list[RealArray],
+        targets: list[RealArray],
+        skip: int,
+    ) -> None:
+        """Add each series' rows, but for the first ``skip``, to the sums."""
+        parts = [
+            (self._linear_columns(rows.values[skip:]), x[skip:], _as_columns(y)[skip:])
+            for rows, x, y in zip(_listed(data), features, targets, strict=True)
+        ]
+        columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        self._tally = self._tally.add(*columns)
+
+    def _read_targets(self, data: Rows | list[Rows], y: Any) -> list[RealArray]:
+        if isinstance(data, Rows):
+            return [read_targets(self, y, len(data))]
+        targets: list[RealArray] = []
+        for index, part in enumerate(one_for_each("y", y, len(data))):
+            with naming_series(index):
+                if not np.ndim(part):
+                    raise ValueError(
+                        "y must have a row for each step. For one label a series, use "
+                        "ReservoirClassifier."
+                    )
+                targets.append(read_targets(self, part, len(data[index])))
+                if targets[-1].shape[1:] != targets[0].shape[1:]:
+                    raise ValueError("y must have the same columns as in series 0.")
+        return targets
+
+    def _check_scale(self, data: Rows | list[Rows]) -> None:
+        """Say if training rows lie far outside the range that the first call fixed."""
+        remedy = "Start again with clone(), and pass rows that span the series as scale_from=."
+        values, span = np.vstack([rows.values for rows in _listed(data)]), self.bank_.span
+        lost = np.flatnonzero(np.isinf(span.radius) & np.isfinite(_wider(span, values).radius))
+        if len(lost) and (self.input_range is not None or self.linear):
             raise ValueError(
-                f"washout={washout} leaves none of the {steps} rows to fit on. Pass a longer "
-                "series, a smaller washout, or washout='auto'."
+                f"Channel {lost[0]} of X varies, but was constant in the rows that the scaling was "
+                f"fitted on, so it would be ignored. {remedy}"
             )
-        return washout
+        share = np.mean(self.bank_.excess(values[:: 1 + len(values) // 4096]) > 0.05)
+        if share > 0.05:
+            warnings.warn(
+                f"{share:.0%} of these rows lie well outside the range that the scaling was fitted "
+                f"on, where the reservoir's input saturates. {remedy}",
+                stacklevel=3,
+            )
+
+    def _predict(self, data: Rows | list[Rows], history: Any) -> list[RealArray]:
+        _ = self.readout_  # fail before a backend is paid
+        pairs = zip(_listed(data), self._features(data, history), strict=True)
+        return [self._read_out(rows.values, features) for rows, features in pairs]
+
+    def _read_out(self, values: RealArray, features: RealArray) -> RealArray:
+        predictions = self.readout_.predict(self._linear_columns(values), features)
+        return predictions[:, 0] if self._single_target else predictions
+
+    def _label(self, predictions: RealArray, X: Any) -> Any:
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        if self._single_target:
+            return pd.Series(predictions, index, name=self._target_names)
+        return pd.DataFrame(predictions, index, self._target_names)
+
+    def _linear_columns(self, values: RealArray) -> RealArray:
+        return self.bank_.span.centred(values) if self._tally.linear else values[:, :0]
+
+
+def _listed(data: Rows | list[Rows]) -> list[Rows]:
+    return [data] if isinstance(data, Rows) else data
+
+
+def _as_columns(targets: RealArray) -> RealArray:
+    return targets.reshape(len(targets), -1)
+
+
+def _wider(span: Span, values: RealArray) -> Span:
+    return Span(np.minimum(span.low, values.min(axis=0)), np.maximum(span.high, values.max(axis=0)))
+
+
+def _check_lengths(data: Rows | list[Rows], washout: Any) -> None:
+    if isinstance(data, Rows):
+        check_washout(washout, len(data))
+        return
+    for index, rows in enumerate(data):
+        with naming_series(index):
+            check_washout(washout, len(rows))

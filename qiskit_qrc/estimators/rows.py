@@ -1,5 +1,7 @@
 """Users' tables as checked numbers, with their dates."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +11,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from .._checks import as_floats, check_finite
 from .._typing import RealArray
-from .dates import dates_of
+from .dates import Calendar, dates_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +27,65 @@ class Rows:
 
 def read_rows(estimator: Any, data: Any, *, name: str = "X", reset: bool = False) -> Rows:
     """Return checked rows. With ``reset`` the estimator records their channels, else must match."""
-    values = validate_data(
-        estimator, _numeric(name, data), reset=reset, dtype=np.float64, ensure_all_finite=False
+    return Rows(read_values(estimator, data, name=name, reset=reset), dates_of(name, data))
+
+
+def read_values(estimator: Any, data: Any, *, name: str = "X", reset: bool = False) -> RealArray:
+    """Return the values of :func:`read_rows`, whatever the index holds."""
+    values: RealArray = validate_data(
+        estimator, numeric(name, data), reset=reset, dtype=np.float64, ensure_all_finite=False
     )
     check_finite(name, values)
-    return Rows(values, dates_of(name, data))
+    return values
+
+
+def is_several(data: Any) -> bool:
+    """Whether ``data`` is several series: a list of 2-D arrays, or a 3-D array."""
+    if isinstance(data, np.ndarray) and data.dtype != object:
+        return data.ndim == 3
+    if not isinstance(data, list | tuple | np.ndarray) or getattr(data, "ndim", 1) == 0:
+        return False
+    return len(data) > 0 and np.asarray(data[0], dtype=object).ndim == 2
+
+
+def read_series(estimator: Any, data: Any, *, reset: bool = False) -> list[Rows]:
+    """Return the checked rows of each of several series, whose channels must agree."""
+    series = []
+    for index, part in enumerate(data):
+        with naming_series(index):
+            first = reset and not index
+            if not first and np.ndim(part) == 2 and np.shape(part)[1] != estimator.n_features_in_:
+                raise ValueError(
+                    f"it has {np.shape(part)[1]} channels, and {estimator.n_features_in_} are "
+                    "expected. Each series must have shape (steps, channels); transpose one that "
+                    "has its channels first."
+                )
+            rows = read_rows(estimator, part, reset=first)
+            if rows.dates is not None:
+                Calendar.of("X", rows.dates)
+        series.append(rows)
+    return series
+
+
+@contextmanager
+def naming_series(index: int) -> Iterator[None]:
+    """Say which series an error is about."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Series {index}: {error}") from None
+
+
+def one_for_each(name: str, parts: Any, count: int) -> list[Any]:
+    """Return ``parts`` as a list, which must have an entry for each of ``count`` series."""
+    if not isinstance(parts, list | tuple | np.ndarray) or len(parts) != count:
+        raise ValueError(f"X holds {count} series, so {name} must be a list with one for each.")
+    return list(parts)
+
+
+def split(values: RealArray, lengths: Iterable[int]) -> list[RealArray]:
+    """Cut rows that stand one after another back into their series."""
+    return np.split(values, np.cumsum(list(lengths))[:-1])
 
 
 def read_history(estimator: Any, history: Any) -> Rows | None:
@@ -53,7 +109,7 @@ def read_targets(estimator: Any, targets: Any, steps: int) -> RealArray:
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
     values: RealArray = check_array(
-        _numeric("y", targets),
+        numeric("y", targets),
         dtype=np.float64,
         ensure_2d=False,
         ensure_all_finite=False,
@@ -68,7 +124,7 @@ def read_targets(estimator: Any, targets: Any, steps: int) -> RealArray:
     return values
 
 
-def _numeric(name: str, data: Any) -> Any:
+def numeric(name: str, data: Any) -> Any:
     """Name a column that holds no numbers, and keep a mask from being dropped."""
     if isinstance(data, np.ma.MaskedArray):
         return as_floats(name, data)

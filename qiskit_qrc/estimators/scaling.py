@@ -1,6 +1,7 @@
 """From the user's channels to the values that the input qubits encode."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,31 @@ class Span:
         """Return the range of each column."""
         return cls(values.min(axis=0), values.max(axis=0))
 
-    def centred(self, values: RealArray) -> RealArray:
-        """Map the range onto [-1, 1], without saturating. A constant channel is always 0."""
+    @cached_property
+    def middle(self) -> RealArray:
+        """The middle of each range."""
+        return self.low + (self.high / 2 - self.low / 2)
+
+    @cached_property
+    def radius(self) -> RealArray:
+        """Half of each range's width, or infinity for a constant channel."""
         half = self.high / 2 - self.low / 2
         # A channel that varies only in its last bits is constant too, not amplified noise.
-        varies = half > 1e-14 * np.abs(self.high)
-        return (values - (self.low + half)) / np.where(varies, half, np.inf)
+        return np.where(half > 1e-14 * np.abs(self.high), half, np.inf)
+
+    def centred(self, values: RealArray) -> RealArray:
+        """Map the range onto [-1, 1], without saturating. A constant channel is always 0."""
+        return (values - self.middle) / self.radius
+
+    def same(self, values: RealArray, known: RealArray) -> bool:
+        """Whether two stretches of rows are equal up to rounding."""
+        if values.shape != known.shape:
+            return False
+        # Float32's rounding passes, but never so much that it hides the signal on a large offset.
+        size, width = np.maximum(np.abs(self.low), np.abs(self.high)), self.high - self.low
+        slack = np.minimum(2e-7 * size + 1e-6 * width, 1e-3 * width + 1e-12 * size)
+        slack = np.where(width > 0, slack, 2e-7 * size)
+        return all((np.abs(values[:end] - known[:end]) <= slack).all() for end in (16, None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +89,29 @@ class InputMap:
         """Return the inputs of the backend, of shape ``(steps, input_qubits)``."""
         if self.input_range is None:
             return values @ self.mixing
-        low, high = self.input_range
-        mixed = self.mixed_span.centred(np.clip(self.span.centred(values), -1, 1) @ self.mixing)
-        return np.clip((low + high) / 2 + (high - low) / 2 * mixed, low, high)
+        # Few calls, and none of np.clip's, since a stream pays for each at every step.
+        (low, high), (weights, offset) = self.input_range, self._affine
+        saturated = np.maximum(values, self.span.low)
+        np.minimum(saturated, self.span.high, out=saturated)
+        saturated -= self.span.middle
+        inputs: RealArray = saturated.dot(weights)
+        inputs += offset
+        return np.minimum(np.maximum(inputs, low, out=inputs), high, out=inputs)
+
+    def excess(self, values: RealArray) -> RealArray:
+        """Return how far each row lies in saturation, as a share of the training range."""
+        if self.input_range is None:
+            return np.zeros(len(values))
+        centred = self.span.centred(values)
+        mixed = self.mixed_span.centred(np.clip(centred, -1, 1) @ self.mixing)
+        return np.asarray(np.abs(np.hstack([centred, mixed])).max(axis=1, initial=1) / 2 - 0.5)
+
+    @cached_property
+    def _affine(self) -> tuple[RealArray, RealArray]:
+        low, high = self.input_range or (0.0, 1.0)
+        gain = (high - low) / 2 / self.mixed_span.radius
+        weights = self.mixing / self.span.radius[:, None] * gain
+        return weights, (low + high) / 2 - self.mixed_span.middle * gain
 
 
 def _spread_signs(centred: RealArray, sizes: RealArray, rng: np.random.Generator) -> RealArray:

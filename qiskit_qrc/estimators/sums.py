@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class Sums:
         mean = np.ones(len(block)) @ block / len(block)
         block -= mean
         return cls(len(block), mean, block.T @ block)
+
+    def select(self, columns: Any) -> "Sums":
+        """Return the sums of some columns only."""
+        return Sums(self.count, self.mean[columns], self.scatter[np.ix_(columns, columns)])
 
     def __add__(self, other: "Sums") -> "Sums":
         count, shift = self.count + other.count, other.mean - self.mean

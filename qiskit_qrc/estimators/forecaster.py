@@ -1,0 +1,298 @@
+"""Forecasts of a series from its own past."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from .._checks import check_integer
+from .._resources import require_memory
+from .._typing import RealArray
+from .bank import Bank
+from .base import ReservoirEstimator, check_flag
+from .dates import Calendar
+from .intervals import Interval, check_level, half_widths
+from .lags import drifts
+from .loop import Loop, Origin, ahead, model_rows
+from .loop_fit import fit_loop
+from .readout import check_ridge, check_washout
+from .rows import Rows
+from .scaling import Span
+from .timeline import Clock, Columns
+
+
+class ReservoirForecaster(ReservoirEstimator):
+    """Forecasts a series of shape ``(steps,)`` or ``(steps, channels)``.
+
+    The readout is a linear term in the last ``lags`` rows, plus a ridge on the reservoir's features
+    for what that leaves. Forecasts have the form that the series had, with its index continued.
+
+    Args:
+        reservoir: As in :class:`ReservoirTransformer`.
+        backend: As in :class:`ReservoirTransformer`.
+        input_range: As in :class:`ReservoirTransformer`.
+        ridge: As in :class:`ReservoirRegressor`.
+        washout: As in :class:`ReservoirRegressor`.
+        lags: The rows in the linear term. ``"auto"`` takes the order that Akaike's criterion
+            picks, or 1 if the reservoir then does better on held-out rows. 0 is the pure readout,
+            for claims about the reservoir's own ability.
+        difference: Whether to model the changes from row to row, which keeps a trend from
+            saturating the reservoir. ``"auto"`` does so for each channel that drifts.
+        strategy: ``"closed_loop"`` feeds each forecast back, for any number of steps.
+            ``"direct"`` fits a readout for each step up to ``horizon``.
+        horizon: The most steps of a direct forecast.
+
+    Attributes:
+        lags_: The number of lags.
+        differenced_: For each channel, whether its changes are modelled.
+        washout_: The number of rows left out.
+        ridge_: The penalty for each step of the horizon and each channel.
+        bank_: As in :class:`ReservoirTransformer`.
+    """
+
+    def __init__(
+        self,
+        reservoir: Any = None,
+        backend: Any = "aer",
+        input_range: tuple[float, float] | None = (0.25, 0.75),
+        ridge: float | Literal["auto"] = "auto",
+        washout: int | Literal["auto"] = "auto",
+        lags: int | Literal["auto"] = "auto",
+        difference: bool | Literal["auto"] = "auto",
+        strategy: Literal["closed_loop", "direct"] = "closed_loop",
+        horizon: int | None = None,
+    ) -> None:
+        self.reservoir = reservoir
+        self.backend = backend
+        self.input_range = input_range
+        self.ridge = ridge
+        self.washout = washout
+        self.lags = lags
+        self.difference = difference
+        self.strategy = strategy
+        self.horizon = horizon
+
+    def fit(self, series: Any, exog: Any = None) -> Self:
+        """Fit on a series. Row k of ``exog`` holds what is known in advance about its row k."""
+        with self._all_or_nothing():
+            self._columns = Columns.of("series", series)
+            self._exog = None if exog is None else Columns.of("exog", exog)
+            rows = self._read_table("series", series, exog)
+            self._calendar = None if rows.dates is None else Calendar.of("series", rows.dates)
+            table, ridge = rows.values, check_ridge(self.ridge)
+            lags, horizon, washout = self._check_sizes(len(table))
+            self.n_features_in_ = channels = self._columns.width
+            if isinstance(self.difference, str) and self.difference == "auto":
+                self.differenced_ = drifts(table[:, :channels])
+            else:
+                flag = check_flag("difference, unless it is 'auto',", self.difference)
+                self.differenced_ = np.full(channels, flag)
+
+            level = table[0, :channels]
+            drift = (table[-1, :channels] - level) / (len(table) - 1)
+            first = Origin(level, np.where(self.differenced_, drift, level), table[:0], ())
+            inputs = model_rows(first, table[1:], self.differenced_)[0]
+            bank = Bank.prepare(Rows(inputs), self.reservoir, self.backend, self.input_range)
+            self.washout_ = bank.washout() if washout is None else washout
+            self.bank_, features = bank.train()
+
+            mean = inputs.mean(axis=0)
+            mean[:channels] = np.where(self.differenced_, drift, mean[:channels])
+            loop = Loop(self.bank_, self.differenced_, mean, lags or 0, horizon)
+            self._fit = fit_loop(loop, table, features, self.washout_, ridge, choose=lags is None)
+            loop, self._direct = self._fit.loop, self.strategy == "direct"
+            self.lags_, self.ridge_ = loop.lags, self._fit.readout.ridge.reshape(horizon, channels)
+            end = loop.advance(loop.opening(table[0]), table[1:], self.bank_.end)
+            self._trained = self._now = end, Clock.of("series", series, rows)
+        return self
+
+    def forecast(
+        self, steps: int = 1, exog: Any = None, *, history: Any = None, history_exog: Any = None
+    ) -> Any:
+        """Return the next ``steps`` rows. The forecaster does not change.
+
+        Args:
+            steps: How many rows.
+            exog: The exogenous channels of those rows.
+            history: A series to continue in place of the one that was fitted.
+            history_exog: The exogenous channels of ``history``.
+        """
+        values, index = self._forecast(steps, exog, history, history_exog)
+        return self._columns.label(values[0], index)
+
+    def forecast_interval(
+        self,
+        steps: int = 1,
+        exog: Any = None,
+        *,
+        level: float = 0.9,
+        history: Any = None,
+        history_exog: Any = None,
+    ) -> Interval:
+        """Return :meth:`forecast` with the interval that holds each value with chance ``level``.
+
+        It comes from forecasts of later training rows by readouts fitted on earlier ones. Beyond
+        one step, a closed loop is run for this from up to 192 of those rows.
+        """
+        level = check_level(level)
+        values, index = self._forecast(steps, exog, history, history_exog)
+        widths = half_widths(*self._fit.errors(steps), values, level)
+        parts = values, values - widths, values + widths
+        return Interval(*(self._columns.label(part[0], index) for part in parts))
+
+    def update(self, series: Any, exog: Any = None) -> Self:
+        """Take the rows that have since been observed, and forecast from their end. No refit."""
+        (origin, clock), table = self._read_further(series, exog)
+        self._now = self._fit.loop.advance(origin, table), clock.after(len(table))
+        return self
+
+    def backtest(
+        self,
+        series: Any,
+        steps: int = 1,
+        exog: Any = None,
+        *,
+        stride: int = 1,
+        level: float | None = None,
+    ) -> pd.DataFrame:
+        """Forecast later rows from a rolling origin, each time from the rows before it only.
+
+        The forecaster does not change, and is not refitted.
+
+        Args:
+            series: The rows that follow the training series, or the whole series.
+            steps: The length of each forecast. Those near the end are cut short.
+            exog: The exogenous channels of ``series``.
+            stride: The rows from one origin to the next.
+            level: Add the columns ``lower`` and ``upper``, as in :meth:`forecast_interval`.
+
+        Returns:
+            A row for each forecast value, with the columns ``origin`` (the last row that was
+            known), ``step``, ``time``, ``channel``, ``observed`` and ``forecast``.
+        """
+        (origin, clock), table = self._read_further(series, exog)
+        if not len(table):
+            raise ValueError("series has no rows after the training series. Fit on fewer of them.")
+        level = None if level is None else check_level(level)
+        starts = np.arange(0, len(table), check_integer("stride", stride))
+        steps, channels = (
+            min(self._check_steps(steps, len(starts)), len(table)),
+            self._columns.width,
+        )
+        values = self._run(origin, table, starts, steps)
+        columns = {"observed": ahead(table[:, :channels], steps, starts), "forecast": values}
+        if level is not None:
+            widths = half_widths(*self._fit.errors(steps), values, level)
+            columns |= {"lower": values - widths, "upper": values + widths}
+        place, step, channel = np.indices(values.shape).reshape(3, -1)
+        inside = starts[place] + step < len(table)
+        start, step, channel = starts[place[inside]], step[inside] + 1, channel[inside]
+        labels, names = clock.labels(len(table)), self._columns.labels
+        return pd.DataFrame(
+            {"origin": labels[start], "step": step, "time": labels[start + step]}
+            | {"channel": channel if names is None else names[channel]}
+            | {name: part.ravel()[inside] for name, part in columns.items()}
+        )
+
+    def score(self, series: Any, exog: Any = None) -> float:
+        """Return R² of the one-step forecasts of the rows that follow the training series."""
+        table = self.backtest(series, 1, exog)
+        shape = (-1, self._columns.width)
+        pair = (table[name].to_numpy().reshape(shape) for name in ("observed", "forecast"))
+        return float(r2_score(*pair))
+
+    def _forecast(
+        self, steps: int, exog: Any, history: Any, history_exog: Any
+    ) -> tuple[RealArray, "pd.Index[Any]"]:
+        check_is_fitted(self)
+        steps = self._check_steps(steps, 1)
+        future = self._read_exog(exog, steps, "each step of the forecast")
+        if history is None and history_exog is not None:
+            raise ValueError("history_exog belongs to history, which was not passed.")
+        origin, clock = self._now if history is None else self._after(history, history_exog)
+        clock.check_follows("exog", future)
+        table = np.hstack([np.tile(origin.level, (steps, 1)), future.values])
+        return self._run(origin, table, np.zeros(1, int), steps), clock.labels(steps)[1:]
+
+    def _run(self, origin: Origin, table: RealArray, starts: np.ndarray, steps: int) -> RealArray:
+        values, excess = self._fit.loop.forecasts(self._fit.readout, origin, table, starts, steps)
+        if (outside := np.flatnonzero(excess.max(axis=0) > 0.02)).size:
+            warnings.warn(
+                f"The closed loop left the training range at step {outside[0] + 1}, by up to "
+                f"{excess.max():.0%} of it. The reservoir's input saturates there, so trust later "
+                "steps less. For a trend, set difference=True.",
+                stacklevel=4,
+            )
+        return values
+
+    def _after(self, history: Any, exog: Any) -> tuple[Origin, Clock]:
+        """Return the origin and the clock at the end of ``history``."""
+        rows, loop = self._read_table("history", history, exog), self._fit.loop
+        table, known, step = rows.values, self._fit.table, None
+        if rows.dates is not None and self._calendar is not None:
+            position, step = self._calendar.position("history", rows.dates), self._calendar.step
+            table = np.vstack([known[: position or 0], table])
+        clock = Clock.of("history", history, rows, step)
+        if Span.of(known).same(table[: len(known)], known):
+            return loop.advance(self._trained[0], table[len(known) :]), clock
+        return loop.advance(loop.opening(table[0]), table[1:]), clock
+
+    def _read_further(self, series: Any, exog: Any) -> tuple[tuple[Origin, Clock], RealArray]:
+        """Return where rows begin, and the rows less the training series if they open with it."""
+        check_is_fitted(self)
+        rows, known = self._read_table("series", series, exog), self._fit.table
+        whole = len(rows) >= len(known) and Span.of(known).same(rows.values[: len(known)], known)
+        if rows.dates is not None and self._calendar is not None:
+            whole = whole and self._calendar.position("series", rows.dates) == 0
+        if whole:
+            return self._trained, rows.values[len(known) :]
+        self._now[1].check_follows("series", rows)
+        return self._now, rows.values
+
+    def _read_table(self, name: str, series: Any, exog: Any) -> Rows:
+        rows = self._columns.read(name, series)
+        extra = self._read_exog(exog, len(rows), f"each row of {name}")
+        if not (rows.dates is None or extra.dates is None or (rows.dates == extra.dates).all()):
+            raise ValueError(f"exog must have the dates of {name}. Align them with reindex.")
+        return replace(rows, values=np.hstack([rows.values, extra.values]))
+
+    def _read_exog(self, exog: Any, steps: int, rows_for: str) -> Rows:
+        if self._exog is None:
+            if exog is not None:
+                raise ValueError("The forecaster was fitted without exog. Refit it with them.")
+            return Rows(np.empty((steps, 0)))
+        rows = Rows(np.empty((0, 0))) if exog is None else self._exog.read("exog", exog)
+        if len(rows) != steps:
+            raise ValueError(f"exog needs a row for {rows_for}, which is {steps}, got {len(rows)}.")
+        return rows
+
+    def _check_steps(self, steps: int, origins: int) -> int:
+        steps, loop = check_integer("steps", steps), self._fit.loop
+        if self._direct and steps > loop.horizon:
+            raise ValueError(
+                f"steps={steps} is beyond horizon={loop.horizon}. Refit with a longer horizon, or "
+                "with strategy='closed_loop'."
+            )
+        job = f"{origins} forecasts of {steps} steps"
+        require_memory(128 * origins * steps * len(loop.mean), job, "Ask for fewer.")
+        return steps
+
+    def _check_sizes(self, steps: int) -> tuple[int | None, int, int | None]:
+        """Return the lags, the horizon and the washout, with ``None`` for ``"auto"``."""
+        if self.strategy not in ("closed_loop", "direct"):
+            raise ValueError(f"strategy must be 'closed_loop' or 'direct', got {self.strategy!r}.")
+        horizon = 1
+        if self.strategy == "direct":
+            horizon = check_integer("horizon, with strategy='direct',", self.horizon)
+        automatic = isinstance(self.lags, str) and self.lags == "auto"
+        lags = None if automatic else check_integer("lags, unless it is 'auto',", self.lags, 0)
+        if steps < (needed := horizon + (lags or 1) + 1):
+            raise ValueError(
+                f"series has {steps} rows, and these lags and this horizon need at least {needed}. "
+                "Pass a longer series, of shape (steps,) or (steps, channels)."
+            )
+        return lags, horizon, check_washout(self.washout, steps - horizon)

@@ -1,0 +1,187 @@
+"""The forecaster's arithmetic, on plain arrays.
+
+A table has a row for each time step: the series' channels, then the exogenous ones. A channel's
+*value* is its change from the row before if it is differenced, and else its level. The input from
+which row j is forecast holds the values of row j-1 and the exogenous channels of row j.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._resources import progress_bar
+from .._typing import RealArray
+from .bank import Bank, States, forks
+from .lags import lagged
+from .readout import Readout
+
+#: The most closed loops that run side by side.
+_LOOPS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """All that a forecast needs of the rows before it.
+
+    Attributes:
+        level: The last row of the series.
+        value: The values of that row, which the reservoir has not seen yet.
+        recent: The inputs that the linear term reaches back to.
+        states: The reservoirs' states after those inputs.
+    """
+
+    level: RealArray
+    value: RealArray
+    recent: RealArray
+    states: States
+
+
+def model_rows(
+    origin: Origin, table: RealArray, differenced: NDArray[np.bool_]
+) -> tuple[RealArray, RealArray]:
+    """Return the input from which each row of ``table`` is forecast, and the row's values."""
+    levels = table[:, : len(differenced)]
+    values = levels - differenced * np.vstack([origin.level, levels[:-1]])
+    return np.hstack([np.vstack([origin.value, values[:-1]]), table[:, len(differenced) :]]), values
+
+
+def ahead(rows: RealArray, steps: int, starts: NDArray[np.intp]) -> RealArray:
+    """Return ``(starts, steps, columns)``: the rows from each start on, the last one held."""
+    return rows[np.minimum(starts[:, None] + np.arange(steps), len(rows) - 1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Forecasts from any origin.
+
+    Attributes:
+        bank: The reservoirs, trained on the inputs.
+        differenced: For each channel of the series, whether its changes are modelled.
+        mean: The mean training input, which stands in for those before a series begins.
+        lags: The number of inputs in the linear term.
+        horizon: The steps that the readout gives at once. Beyond them the loop is closed.
+    """
+
+    bank: Bank
+    differenced: NDArray[np.bool_]
+    mean: RealArray
+    lags: int
+    horizon: int
+
+    def opening(self, row: RealArray) -> Origin:
+        """Return the origin after the first row of a table."""
+        channels = len(self.differenced)
+        value = np.where(self.differenced, self.mean[:channels], row[:channels])
+        recent = np.tile(self.mean, (max(0, self.lags - 1), 1))
+        return Origin(row[:channels].copy(), value, recent, self.bank.start)
+
+    def advance(self, origin: Origin, table: RealArray, states: States | None = None) -> Origin:
+        """Return the origin after further rows, for which ``states`` may be known already."""
+        if not len(table):
+            return origin
+        inputs, values = model_rows(origin, table, self.differenced)
+        kept = len(origin.recent)
+        recent = np.vstack([origin.recent, inputs[-1 - kept :]])
+        return Origin(
+            table[-1, : len(self.differenced)].copy(),
+            values[-1].copy(),
+            recent[len(recent) - kept :],
+            states or self.bank.advance(origin.states, inputs),
+        )
+
+    def linear_columns(self, origin: Origin, inputs: RealArray) -> RealArray:
+        """Return each row's lagged inputs, then the exogenous ones up to the horizon."""
+        centred, channels = self.bank.span.centred, len(self.differenced)
+        columns = lagged(centred(np.vstack([origin.recent, inputs])), self.lags)
+        if self.horizon == 1 or inputs.shape[1] == channels:
+            return columns
+        later = ahead(centred(inputs)[:, channels:], self.horizon - 1, np.arange(len(inputs)) + 1)
+        return np.hstack([columns, later.reshape(len(inputs), -1)])
+
+    def forecasts(
+        self,
+        readout: Readout,
+        origin: Origin,
+        table: RealArray,
+        starts: NDArray[np.intp],
+        steps: int,
+        first: RealArray | None = None,
+    ) -> tuple[RealArray, RealArray]:
+        """Forecast ``steps`` rows of ``table`` from each start on, given the rows before it.
+
+        Args:
+            readout: The readout.
+            origin: The origin before the table.
+            table: Rows of which only the exogenous channels are read from a start on.
+            starts: Rising row numbers.
+            steps: The length of each forecast.
+            first: The readout's output at each start, if the rows up to them were run before.
+
+        Returns:
+            The levels ``(starts, steps, channels)``, and how far the forecast that is fed back at
+            each of ``(starts, steps)`` lies in saturation.
+        """
+        channels = len(self.differenced)
+        if first is None:
+            inputs = model_rows(origin, table, self.differenced)[0]
+            features = self.bank.run(inputs[: starts[-1] + 1], origin.states)[0]
+            first = readout.predict(self.linear_columns(origin, inputs)[starts], features[starts])
+        values = first.reshape(len(starts), self.horizon, channels)[:, :steps]
+        excess = np.zeros((len(starts), steps))
+        if steps > self.horizon:
+            parts, done, walker = [], 0, origin
+            for group in np.array_split(np.arange(len(starts)), -(-len(starts) // _LOOPS)):
+                origins = []
+                for start in starts[group]:
+                    # The start's own row enters through its input alone, which holds no forecast.
+                    walker, done = self.advance(walker, table[done : start + 1]), start + 1
+                    origins.append(replace(walker, states=forks(walker.states, int(start))))
+                exog = ahead(table[:, channels:], steps, starts[group])
+                parts.append(self._close(readout, origins, values[group, 0], exog))
+            inputs = np.concatenate(parts)
+            excess[:, :-1] = self._excess(inputs[:, :-1])
+            values = inputs[:, :, :channels]
+            values = np.where(self.differenced, np.cumsum(values, axis=1), values)
+        before = np.vstack([origin.level, table[:, :channels]])[starts]
+        return values + self.differenced * before[:, None], excess
+
+    def _excess(self, inputs: RealArray) -> RealArray:
+        """Return how far the forecasts in ``inputs``, and not the exogenous channels, saturate."""
+        rows, channels = inputs.reshape(-1, inputs.shape[-1]).copy(), len(self.differenced)
+        rows[:, channels:] = self.mean[channels:]
+        return self.bank.excess(rows).reshape(inputs.shape[:-1])
+
+    def _close(
+        self, readout: Readout, origins: Sequence[Origin], first: RealArray, exog: RealArray
+    ) -> RealArray:
+        """Feed forecasts back. Return the inputs ``(origins, steps, width)`` that hold them."""
+        count, steps, channels = len(origins), exog.shape[1], len(self.differenced)
+        recent = np.stack([origin.recent for origin in origins])
+        past = recent.shape[1]
+        inputs = np.concatenate([recent, np.zeros((count, steps, len(self.mean)))], axis=1)
+        inputs[:, past, :channels], inputs[:, past:-1, channels:] = first, exog[:, 1:]
+        stepper = self.bank.stepper([origin.states for origin in origins])
+        with (
+            progress_bar(steps - 1, "Closed loop") as bar,
+            np.errstate(over="ignore", invalid="ignore"),
+        ):
+            for now in range(past, past + steps - 1):
+                try:
+                    features = stepper(inputs[:, now])
+                except ValueError as error:
+                    raise ValueError(
+                        f"The closed loop left the encodable range at step {now - past + 1}. "
+                        f"Forecast fewer steps, or set input_range so that it saturates. {error}"
+                    ) from None
+                window = inputs[:, now + 1 - self.lags : now + 1][:, ::-1]
+                linear = self.bank.span.centred(window).reshape(count, -1)
+                inputs[:, now + 1, :channels] = readout.predict(linear, features)
+                if not np.isfinite(inputs[:, now + 1]).all():
+                    raise ValueError(
+                        f"The closed loop diverged at step {now - past + 2}. Forecast fewer steps, "
+                        "or use fewer lags or strategy='direct'."
+                    )
+                bar.update()
+        return inputs[:, past:]

@@ -1,0 +1,129 @@
+"""A reservoir without memory, for tables whose rows stand in no order."""
+
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin, TransformerMixin
+from sklearn.linear_model import LinearRegression
+from sklearn.utils.validation import check_is_fitted
+
+from .._typing import RealArray
+from .bank import Bank
+from .base import ReservoirEstimator, check_flag
+from .defaults import tabular_reservoirs
+from .readout import check_ridge
+from .rows import Rows, read_targets, read_values
+from .unordered import fit_unordered
+
+
+class _Memoryless(ReservoirEstimator):
+    def _editable_default(self) -> Any:
+        return tabular_reservoirs()[0]
+
+    def _train(self, values: RealArray) -> RealArray:
+        reservoir = self.reservoir
+        if reservoir is None:
+            reservoir = tabular_reservoirs(values.shape[1])
+        # As a list of one series, so that other rows are never taken to continue it.
+        bank = Bank.prepare([Rows(values)], reservoir, self.backend, self.input_range, window=1)
+        self.bank_, features = bank.train()
+        return features
+
+    def _run(self, values: RealArray) -> RealArray:
+        return self.bank_.batch_features([Rows(values)])[0]
+
+
+class MemorylessTransformer(TransformerMixin, _Memoryless):  # type: ignore[misc]
+    """The features of :class:`QuantumExtremeLearningMachine`, to put before any other model."""
+
+    def __init__(
+        self,
+        reservoir: Any = None,
+        backend: Any = "aer",
+        input_range: tuple[float, float] | None = (0.25, 0.75),
+    ) -> None:
+        self.reservoir = reservoir
+        self.backend = backend
+        self.input_range = input_range
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the scaling. ``y`` is ignored."""
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> RealArray:
+        """Fit, and return the training rows' features from the same run."""
+        with self._all_or_nothing():
+            return self._train(read_values(self, X, reset=True))
+
+    def transform(self, X: Any) -> RealArray:
+        """Return each row's features, which depend on that row alone."""
+        check_is_fitted(self)
+        return self._run(read_values(self, X))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the names of the reservoir's features."""
+        return self._feature_names(input_features)
+
+
+class QuantumExtremeLearningMachine(MultiOutputMixin, RegressorMixin, _Memoryless):  # type: ignore[misc]
+    """A regressor for tables: each row is encoded on a fresh register, evolved once, and read.
+
+    It is the rewinding protocol with ``window=1``, whatever window the backend has. For labels,
+    put :class:`MemorylessTransformer` before any classifier.
+
+    Args:
+        reservoir: As in :class:`ReservoirTransformer`; ``None`` is
+            :func:`~qiskit_qrc.estimators.tabular_reservoirs`.
+        backend: As in :class:`ReservoirTransformer`.
+        input_range: As in :class:`ReservoirTransformer`.
+        ridge: The penalty that is added to the features' covariance. ``"auto"`` takes the one with
+            the least error when each training row in turn is left out.
+        linear: First fit a linear term in the unsaturated row, as :class:`ReservoirRegressor` does.
+
+    Attributes:
+        ridge_: The penalty that was used.
+        readout_: All the weights.
+        bank_: As in :class:`ReservoirTransformer`.
+    """
+
+    def __init__(
+        self,
+        reservoir: Any = None,
+        backend: Any = "aer",
+        input_range: tuple[float, float] | None = (0.25, 0.75),
+        ridge: float | Literal["auto"] = "auto",
+        linear: bool = True,
+    ) -> None:
+        self.reservoir = reservoir
+        self.backend = backend
+        self.input_range = input_range
+        self.ridge = ridge
+        self.linear = linear
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit on ``X`` of shape ``(rows, channels)`` and ``y`` of ``(rows,)`` or more columns."""
+        with self._all_or_nothing():
+            values = read_values(self, X, reset=True)
+            targets = read_targets(self, y, len(values))
+            ridge, linear = check_ridge(self.ridge), check_flag("linear", self.linear)
+            if len(values) < 2:
+                raise ValueError("X has 1 sample, and a fit needs at least 2.")
+            features = self._train(values)
+            self._single_target, targets = targets.ndim == 1, targets.reshape(len(values), -1)
+            centred = self.bank_.span.centred(values)
+            slopes = np.zeros((values.shape[1], targets.shape[1]))
+            if linear:
+                slopes = LinearRegression().fit(centred, targets).coef_.T
+            readout = fit_unordered(features, targets - centred @ slopes, ridge)[0]
+            self.readout_ = replace(readout, linear_weights=slopes)
+            self.ridge_ = float(readout.ridge[0])
+        return self
+
+    def predict(self, X: Any) -> RealArray:
+        """Return a prediction for each row."""
+        check_is_fitted(self)
+        values = read_values(self, X)
+        predictions = self.readout_.predict(self.bank_.span.centred(values), self._run(values))
+        return predictions[:, 0] if self._single_target else predictions
