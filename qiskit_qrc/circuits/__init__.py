@@ -1,13 +1,17 @@
-"""Encoding and evolution gates. Nothing here loads OpenFermion, scikit-learn or matplotlib."""
+"""Gates and their synthesis. Importing it loads none of OpenFermion, scikit-learn and matplotlib."""
 
 from .encoding import AmplitudeEncodingGate, AngleEncodingGate, EncodingGate, resolve_encoding
 from .evolution import EvolutionGate, circuit_unitary
+from .plugins import ProductFormulaWarning
+from .product_formula import ProductFormula
 
 __all__ = [
     "AmplitudeEncodingGate",
     "AngleEncodingGate",
     "EncodingGate",
     "EvolutionGate",
+    "ProductFormula",
+    "ProductFormulaWarning",
     "circuit_unitary",
     "resolve_encoding",
 ]
