@@ -18,6 +18,7 @@ from qiskit_aer.noise import NoiseModel
 from .._typing import ComplexArray, RealArray
 from ..reservoirs import Reservoir
 from .arrays import single_threaded_blas, thread_count
+from .program import Program
 
 #: Density-matrix entries that one Aer job saves. Aer holds about five copies of them.
 _CHUNK = 2**20
@@ -86,8 +87,8 @@ def _unroll(
             into.unitary(Operator(operation), qubits, label=label)
 
 
-class AerProgram:
-    """A :class:`~.program.Program` whose series are Aer's parallel experiments."""
+class AerProgram(Program):
+    """A program whose series are Aer's parallel experiments."""
 
     def __init__(self, reservoir: Reservoir, step: AerStep, options: dict[str, Any]) -> None:
         self._step = step
@@ -96,7 +97,8 @@ class AerProgram:
         self.columns = reservoir.virtual_nodes * step.measurement.shape[0]
         self._threads = thread_count()
         self._rows = max(1, min(512, _CHUNK // size**2))
-        self.width = max(self._threads if size <= 2**9 else 1, self._rows // 8)
+        if options.get("precision") == "single":
+            self.tolerance = 2e-6
         self.piece = self._rows
         self._templates: dict[int, QuantumCircuit] = {}
         # Without noise, an earlier node's state is the saved one turned back: U_f U† ρ U U_f†.
@@ -115,11 +117,16 @@ class AerProgram:
         except (AerError, AttributeError, TypeError) as error:
             raise ValueError(f"Aer does not accept options={options}: {error}") from None
 
+    @property
+    def width(self) -> int:
+        """Enough experiments to fill the threads, and to pay for a job's fixed cost."""
+        return max(self._threads if self._size <= 2**9 else 1, self._rows // 8)
+
     def stretches(self, steps: int) -> int:
         """One for each thread, once Aer's share of the time is large."""
         return min(self.width, self._threads) if self._size >= 32 else 1
 
-    def advance(
+    def evolve(
         self, memories: ComplexArray, inputs: RealArray, values: RealArray | None = None
     ) -> ComplexArray:
         """Step the memories through the inputs, filling in ``values`` where it is given."""

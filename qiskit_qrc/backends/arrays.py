@@ -27,11 +27,34 @@ class Device:
 
     name: str
     xp: Any
+    precision: str = "double"
+
+    @property
+    def real(self) -> Any:
+        """The real data type."""
+        return self.xp.float64 if self.precision == "double" else self.xp.float32
+
+    @property
+    def complex(self) -> Any:
+        """The complex data type."""
+        return self.xp.complex128 if self.precision == "double" else self.xp.complex64
 
     @property
     def is_gpu(self) -> bool:
         """Whether arrays live outside the host's memory."""
         return self.name == "cuda"
+
+    def put(self, array: Any) -> DeviceArray:
+        """Return a NumPy array of real or complex numbers here, contiguous, in this precision."""
+        dtype = self.complex if array.dtype.kind == "c" else self.real
+        return self.xp.asarray(np.ascontiguousarray(array), dtype=dtype)
+
+    def lift(self, coordinates: DeviceArray) -> DeviceArray:
+        """Return ``R + i Rᵀ``, which is ``1 + i`` times the matrix with real coordinates ``R``."""
+        pairs = self.xp.empty((*coordinates.shape, 2), dtype=self.real)
+        pairs[..., 0] = coordinates
+        pairs[..., 1] = coordinates.mT
+        return self.view(pairs, self.complex)[..., 0]
 
     def to_host(self, array: DeviceArray) -> Any:
         """Return ``array`` as a NumPy array."""
@@ -68,19 +91,21 @@ class Device:
             out[...] = left @ right
 
 
-def resolve_device(device: Any) -> Device:
+def resolve_device(device: Any, precision: str = "double") -> Device:
     """Return the device for ``"cpu"``, ``"cuda"`` or an Array API namespace on the host."""
+    if precision not in ("double", "single"):
+        raise ValueError(f"precision must be 'double' or 'single', got {precision!r}.")
     if hasattr(device, "__array_api_version__"):
-        return Device(device.__name__, device)
+        return Device(device.__name__, device, precision)
     if device == "cpu":
-        return Device("cpu", np)
+        return Device("cpu", np, precision)
     if device == "cuda":
-        return _cuda()
+        return Device("cuda", _cupy(), precision)
     raise ValueError(f"device must be 'cpu' or 'cuda', got {device!r}.")
 
 
 @cache
-def _cuda() -> Device:
+def _cupy() -> Any:
     try:
         import cupy
     except ImportError as error:
@@ -90,7 +115,7 @@ def _cuda() -> Device:
         ) from error
     if not cupy.cuda.is_available():
         raise RuntimeError("device='cuda' found no usable NVIDIA GPU. Use device='cpu'.")
-    return Device("cuda", cupy)
+    return cupy
 
 
 @cache
@@ -101,7 +126,8 @@ def _blas() -> ThreadpoolController:
 def thread_count() -> int:
     """Return the threads that BLAS may use, which joblib and ``threadpoolctl`` limit for us."""
     with _blas_lock:
-        return int(min((pool.num_threads for pool in _blas().lib_controllers), default=1))
+        # The largest, since Aer brings along a BLAS of its own that has no threads.
+        return int(max((pool.num_threads for pool in _blas().lib_controllers), default=1))
 
 
 @contextmanager
@@ -119,6 +145,9 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def map_on_threads(work: Callable[[slice], None], parts: Sequence[slice]) -> None:
     """Run ``work`` on each part at once, with one BLAS thread each."""
+    if len(parts) == 1:
+        work(parts[0])
+        return
     with single_threaded_blas():
         others = [_pool(os.getpid()).submit(work, part) for part in parts[1:]]
         work(parts[0])

@@ -43,17 +43,17 @@ class DenseKernel:
         _, full, size = columns.shape
 
         def real(array: DeviceArray, *shape: int) -> DeviceArray:
-            return xp.reshape(device.view(array, xp.float64), shape, copy=False)
+            return xp.reshape(device.view(array, device.real), shape, copy=False)
 
         # U (1 ⊗ |ψ>): the Kraus matrices, interleaved row by row.
-        self._kraus = xp.empty((batch, full, size), dtype=xp.complex128)
+        self._kraus = xp.empty((batch, full, size), dtype=device.complex)
         self._product = xp.empty_like(self._kraus)
-        self._lifted = xp.empty((batch, size, size), dtype=xp.complex128)
+        self._lifted = xp.empty((batch, size, size), dtype=device.complex)
         self._pairs = real(self._lifted, batch, size, size, 2)
         flat = xp.reshape(columns, (columns.shape[0], -1))
         self._complex_mix = flat, xp.reshape(self._kraus, (batch, -1), copy=False)
         self._real_mix = real(flat, flat.shape[0], -1), real(self._kraus, batch, -1)
-        self._real = xp.float64
+        self._real = device.real
         # With D rows the sum runs over the Kraus matrices too, which traces out the input qubits.
         rows = size if trace_out else full
         self._left = real(self._product, batch, rows, -1)
@@ -71,4 +71,4 @@ class DenseKernel:
 def input_columns(unitary: ComplexArray, dimension: int, device: Device) -> DeviceArray:
     """Return ``U (1 ⊗ |c>)`` for each basis state ``c`` of the input qubits: ``(d / D, d, D)``."""
     columns = unitary.reshape(len(unitary), dimension, -1).transpose(2, 0, 1)
-    return device.xp.asarray(np.ascontiguousarray(columns))
+    return device.put(columns)

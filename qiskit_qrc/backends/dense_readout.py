@@ -1,5 +1,6 @@
 """Two ways to read Pauli strings, on the real coordinates of :mod:`.dense`."""
 
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -8,6 +9,7 @@ from qiskit.quantum_info import PauliList
 from .._typing import ComplexArray, DeviceArray
 from .arrays import Device
 from .dense import to_coordinates
+from .local_noise import LocalNoise
 
 
 def pauli_entries(paulis: PauliList, skip: int = 0) -> tuple[np.ndarray, ComplexArray]:
@@ -23,6 +25,25 @@ def pauli_entries(paulis: PauliList, skip: int = 0) -> tuple[np.ndarray, Complex
     return rows ^ (x @ bits)[:, None], phases[:, None] * signs
 
 
+def heisenberg_strings(
+    unitary: ComplexArray, paulis: PauliList, noise: ComplexArray | None, device: Device
+) -> Iterator[DeviceArray]:
+    """Yield the coordinates of ``U† N†(P) U`` for each string ``P``, with ``N`` the local noise."""
+    xp, size = device.xp, len(unitary)
+    transpose = device.put(unitary.T)
+    adjoint = None if noise is None else LocalNoise(noise, paulis.num_qubits, device, adjoint=True)
+    for columns, entries in zip(*pauli_entries(paulis), strict=True):
+        if adjoint is None:
+            moved = xp.take(transpose, xp.asarray(columns), axis=1)
+            moved *= device.put((1 + 1j) * entries)
+        else:
+            string = np.zeros((1, size, size))
+            string[0, np.arange(size), columns] = to_coordinates(entries)
+            moved = transpose @ device.lift(adjoint(device.put(string))[0, ...]).mT
+        # Re[(1 + i) U† P U], with the real part taken inside the product.
+        yield device.view(transpose, device.real) @ device.view(moved, device.real).mT
+
+
 class GatheredReadout:
     """Reads strings off states, by gathering the few entries that each one weighs."""
 
@@ -31,7 +52,7 @@ class GatheredReadout:
         size = columns.shape[1]
         self._xp = device.xp
         self._places = device.xp.asarray((np.arange(size) * size + columns).ravel())
-        self._weights = device.xp.asarray(to_coordinates(entries))
+        self._weights = device.put(to_coordinates(entries))
 
     def __call__(self, states: DeviceArray) -> DeviceArray:
         """Return the expectations ``(batch, strings)`` in states ``(batch, n, n)``."""
@@ -52,6 +73,7 @@ class FoldedReadout:
         nodes: For each virtual node, its unitary and the strings to read.
         dimension: The memory's dimension ``D``.
         real: Whether all input states are real.
+        noise: A channel on every qubit before it is read.
         device: Where the arrays live.
     """
 
@@ -60,6 +82,7 @@ class FoldedReadout:
         nodes: list[tuple[ComplexArray, PauliList]],
         dimension: int,
         real: bool,
+        noise: ComplexArray | None,
         device: Device,
     ) -> None:
         xp = self._xp = device.xp
@@ -68,15 +91,10 @@ class FoldedReadout:
         self._parts = [(*pair, False) for pair in pairs]
         self._parts += [(a, b, True) for a, b in pairs if a != b and not real]
         strings = sum(len(paulis) for _, paulis in nodes)
-        rows = xp.empty((len(self._parts), strings, dimension, dimension), dtype=xp.float64)
+        rows = xp.empty((len(self._parts), strings, dimension, dimension), dtype=device.real)
         column = 0
         for unitary, paulis in nodes:
-            transpose = xp.asarray(np.ascontiguousarray(unitary.T))
-            for columns, entries in zip(*pauli_entries(paulis), strict=True):
-                # Re[(1 + i) U† P U], with the real part taken inside the product.
-                moved = xp.take(transpose, xp.asarray(columns), axis=1)
-                moved *= xp.asarray((1 + 1j) * entries)
-                folded = device.view(transpose, xp.float64) @ device.view(moved, xp.float64).mT
+            for folded in heisenberg_strings(unitary, paulis, noise, device):
                 for part, (a, b, imaginary) in enumerate(self._parts):
                     one, other = folded[a::inputs, b::inputs], folded[b::inputs, a::inputs]
                     if imaginary:

@@ -1,43 +1,52 @@
 """A reservoir compiled for one simulator, and the ways of feeding series through it."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from .._typing import ComplexArray, RealArray
+from .._typing import ComplexArray, DeviceArray, RealArray
 
 Tick: TypeAlias = Callable[[int], object]
 
-#: Two memories this close in Frobenius norm are the same. No later step can widen the difference
-#: in trace norm, so a seam adds at most √D times this to any Pauli expectation.
-SEAM_TOLERANCE = 1e-13
 #: The stretch length that is tried first. Most reservoirs forget a wrong start in half of it.
 STRETCH = 500
 _LONGEST_STRETCH = 8192
 
 
-class Program(Protocol):
-    """Steps memories of dimension ``dimension`` side by side.
+class Program(ABC):
+    """Steps memories side by side. Between steps they may be *loaded* in a form of its own.
 
     Attributes:
         dimension: The memory's dimension ``D``.
         columns: The values read at each step: virtual nodes times Pauli strings.
         piece: How many steps of one series take about a second.
+        tolerance: Two memories this close in Frobenius norm are the same. No later step can widen
+            their difference in trace norm, so a seam adds at most √D times this to a Pauli string.
     """
 
     dimension: int
     columns: int
     piece: int
+    tolerance: float = 1e-13
 
     @property
+    @abstractmethod
     def width(self) -> int:
         """How many series it steps most efficiently at once."""
 
+    @abstractmethod
     def stretches(self, steps: int) -> int:
         """Return how many stretches a series of this length is best cut into."""
+
+    @abstractmethod
+    def evolve(
+        self, memories: DeviceArray, inputs: RealArray, values: RealArray | None = None
+    ) -> DeviceArray:
+        """Do :meth:`advance` on loaded memories, without changing those that are given."""
 
     def advance(
         self, memories: ComplexArray, inputs: RealArray, values: RealArray | None = None
@@ -46,6 +55,23 @@ class Program(Protocol):
 
         Where ``values`` is given, with shape ``(series, steps, columns)``, it is filled in.
         """
+        return self.save(self.evolve(self.load(memories), inputs, values))
+
+    def load(self, memories: ComplexArray) -> DeviceArray:
+        """Return density matrices in the program's own form."""
+        return memories
+
+    def save(self, memories: DeviceArray) -> ComplexArray:
+        """Return loaded memories as density matrices."""
+        return np.array(memories)
+
+    def repeat(self, memory: ComplexArray, count: int) -> DeviceArray:
+        """Return ``count`` loaded copies of one density matrix."""
+        return np.broadcast_to(memory, (count, *memory.shape))
+
+    def distances(self, memories: DeviceArray, others: DeviceArray) -> RealArray:
+        """Return the Frobenius distances of loaded memories."""
+        return np.asarray(np.linalg.norm(memories - others, axis=(-2, -1)))
 
 
 def ground_memory(dimension: int) -> ComplexArray:
@@ -64,21 +90,21 @@ def run_series(
     are then mended at the seams. What cannot be mended is run again, so the result is exact also
     for a reservoir that never forgets.
     """
-    done, shortest = 0, float(STRETCH)
+    done, shortest, current = 0, float(STRETCH), program.load(memory[None])
     while done < len(inputs):
         left = len(inputs) - done
         count = min(program.stretches(left), int(left / shortest))
         if count < 2:
             steps = min(left, program.piece)
             rows = slice(done, done + steps)
-            memory = program.advance(memory[None], inputs[None, rows], values[None, rows])[0]
+            current = program.evolve(current, inputs[None, rows], values[None, rows])
             tick(steps)
         else:
             length = min(left // count, max(_LONGEST_STRETCH, int(shortest)))
             rows = slice(done, done + count * length)
-            exact, memory, needed = _run_stretches(
+            exact, current, needed = _run_stretches(
                 program,
-                memory,
+                program.repeat(program.save(current)[0], count),
                 inputs[rows].reshape(count, length, -1),
                 values[rows].reshape(count, length, -1),
                 tick,
@@ -87,41 +113,36 @@ def run_series(
             tick(steps - count * length)
             shortest = max(shortest, needed)
         done += steps
-    return memory
+    return np.asarray(program.save(current)[0])
 
 
 def _run_stretches(
-    program: Program, start: ComplexArray, inputs: RealArray, values: RealArray, tick: Tick
-) -> tuple[int, ComplexArray, float]:
+    program: Program, starts: DeviceArray, inputs: RealArray, values: RealArray, tick: Tick
+) -> tuple[int, DeviceArray, float]:
     """Return how many stretches are exact, the memory after them, and a length that would do."""
     count, length = inputs.shape[:2]
     marks = np.unique(np.geomspace(32, length, 16).round().astype(int))
     segments = [slice(*ends) for ends in pairwise([0, *marks])]
-    memories = np.broadcast_to(start, (count, *start.shape))
-    trail = []
+    memories, trail = starts, []
     for rows in segments:
-        memories = program.advance(memories, inputs[:, rows], values[:, rows])
+        memories = program.evolve(memories, inputs[:, rows], values[:, rows])
         trail.append(memories)
         tick(count * int(rows.stop - rows.start))
 
     # Each later stretch starts again from its predecessor's end, until it rejoins its first run.
-    memories = trail[-1][:-1]
-    first_gaps = _distances(memories, start)
+    memories = trail[-1][:-1, ...]
+    first_gaps = program.distances(memories, starts[1:, ...])
     for rows, guessed in zip(segments, trail, strict=True):
-        memories = program.advance(memories, inputs[1:, rows], values[1:, rows])
-        gaps = _distances(memories, guessed[1:])
-        if gaps.max() <= SEAM_TOLERANCE:
-            return count, trail[-1][-1], 0.0
+        memories = program.evolve(memories, inputs[1:, rows], values[1:, rows])
+        gaps = program.distances(memories, guessed[1:, ...])
+        if gaps.max() <= program.tolerance:
+            return count, trail[-1][-1:, ...], 0.0
 
     # The first stretch that did not rejoin still had the right start, and has now run in full.
-    seam = int(np.argmax(gaps > SEAM_TOLERANCE))
-    decay = math.log(gaps[seam] / max(first_gaps[seam], SEAM_TOLERANCE))
-    needed = 2 * length * max(1.0, math.log(SEAM_TOLERANCE) / decay) if decay < 0 else math.inf
-    return seam + 2, memories[seam], needed
-
-
-def _distances(memories: ComplexArray, others: ComplexArray) -> RealArray:
-    return np.asarray(np.linalg.norm(memories - others, axis=(-2, -1)))
+    seam = int(np.argmax(gaps > program.tolerance))
+    decay = math.log(gaps[seam] / max(first_gaps[seam], program.tolerance))
+    needed = 2 * length * max(1.0, math.log(program.tolerance) / decay) if decay < 0 else math.inf
+    return seam + 2, memories[seam : seam + 1, ...], needed
 
 
 def run_windows(
@@ -144,11 +165,11 @@ def run_windows(
     group = max(program.width, min(16 * program.width, program.piece // window))
     for first in range(0, len(windows), group):
         rows = slice(first, first + group)
-        memories = np.broadcast_to(ground, (len(windows[rows]), *ground.shape))
+        memories = program.repeat(ground, len(windows[rows]))
         if window > 1:
-            memories = program.advance(memories, windows[rows, :-1])
-        program.advance(memories, windows[rows, -1:], values[rows, None])
-        tick(len(memories))
+            memories = program.evolve(memories, windows[rows, :-1])
+        program.evolve(memories, windows[rows, -1:], values[rows, None])
+        tick(len(windows[rows]))
 
 
 def run_ragged(
@@ -160,14 +181,20 @@ def run_ragged(
         members = order[first : first + program.width]
         lengths = np.array([len(series[index]) for index in members])
         values = [np.empty((length, program.columns)) for length in lengths]
-        memories = np.repeat(start[None], len(members), axis=0)
+        memories, ends = (
+            program.repeat(start, len(members)),
+            np.empty((len(members), *start.shape), complex),
+        )
         stops = {0, *lengths, *range(0, lengths[0], max(1, program.piece // len(members)))}
         for begin, end in pairwise(sorted(stops)):
             live = int(np.sum(lengths >= end))
             inputs = np.stack([series[index][begin:end] for index in members[:live]])
             block = np.empty((live, end - begin, program.columns))
-            memories[:live] = program.advance(memories[:live], inputs, block)
+            memories = program.evolve(memories[:live, ...], inputs, block)
+            going = int(np.sum(lengths > end))
+            if going < live:
+                ends[going:live] = program.save(memories[going:, ...])
             for rows, new in zip(values, block, strict=False):
                 rows[begin:end] = new
             tick(int(live * (end - begin)))
-        yield from zip(members, values, memories, strict=True)
+        yield from zip(members, values, ends, strict=True)

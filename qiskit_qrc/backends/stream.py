@@ -64,17 +64,18 @@ class ProgramStream(Stream):
         self._program, self._reservoir, self._states = program, reservoir, list(states)
         self._samplers, self._observables = samplers, reservoir.readout()
         ground = ground_memory(program.dimension)
-        self._memories = np.stack([ground if s.memory is None else s.memory for s in states])
+        memories = [ground if state.memory is None else state.memory for state in states]
+        self._memories = program.load(np.stack(memories))
 
     @property
     def states(self) -> list[ReservoirState]:
         """The state of each series, from which ``Backend.run`` or a new stream can go on."""
-        pairs = zip(self._memories, self._samplers, strict=True)
+        pairs = zip(self._program.save(self._memories), self._samplers, strict=True)
         return [ReservoirState(memory, generator=sampler.position) for memory, sampler in pairs]
 
     def _step(self, rows: RealArray) -> RealArray:
         values = np.empty((len(rows), 1, self._program.columns))
-        self._memories = self._program.advance(self._memories, rows[:, None], values)
+        self._memories = self._program.evolve(self._memories, rows[:, None], values)
         for sampler, row in zip(self._samplers, values, strict=True):
             sampler.sample(row)
         return self._observables.combine(values[:, 0])

@@ -103,6 +103,11 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
         return resolve_encoding(self.encoding)
 
     @property
+    def has_real_inputs(self) -> bool:
+        """Whether the encoded states are real, which saves work."""
+        return bool(np.isrealobj(self.encoding_gate.states(np.zeros(0))))
+
+    @property
     def memory_qubits(self) -> int:
         """The number of qubits that are never reset."""
         return int(self.num_qubits) - int(self.input_qubits)

@@ -1,5 +1,6 @@
 """A reservoir whose evolution is the user's own circuit."""
 
+import math
 from typing import Any
 
 from qiskit.circuit import Barrier, Delay, Gate, Instruction, QuantumCircuit
@@ -81,6 +82,9 @@ def _exact_copy(circuit: QuantumCircuit) -> QuantumCircuit:
     for instruction in circuit.data:
         operation = instruction.operation
         qubits = [circuit.find_bit(qubit).index for qubit in instruction.qubits]
+        angles = [value for value in getattr(operation, "params", []) if isinstance(value, float)]
+        if not all(map(math.isfinite, angles)):
+            raise ValueError(f"circuit has a {operation.name!r} gate with a NaN or infinite angle.")
         if isinstance(operation, PauliEvolutionGate):
             terms = operation.operator
             total = sum(terms[1:], terms[0]) if isinstance(terms, list) else terms

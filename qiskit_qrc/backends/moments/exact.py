@@ -13,9 +13,10 @@ from ...reservoirs import Reservoir
 from ...targets import Target
 from ..arrays import resolve_device
 from ..base import check_reservoir
+from ..local_noise import local_channel
 from .encoded import EncodedInput
 from .law import InputLaw
-from .maps import local_channel, readout_maps
+from .maps import readout_maps
 from .process import MemoryProcess
 
 #: Directions of the features with less than this share of the largest variance are rounding.
@@ -188,7 +189,7 @@ class ExactMoments:
 
     def _require_memory(self, reservoir: Reservoir, independent: bool) -> None:
         inputs, size = int(reservoir.input_qubits), 4**reservoir.memory_qubits
-        real = np.isrealobj(reservoir.encoding_gate.states(np.zeros(0)))
+        real = reservoir.has_real_inputs
         if independent:
             parts = (3 if real else 4) ** inputs
         else:
@@ -200,7 +201,7 @@ class ExactMoments:
         self._device.require_memory(solver, job, remedy)
         full = 4 ** int(reservoir.num_qubits)
         require_memory(
-            16 * full * (256 + parts) + 64 * len(self.law.values) * 4**inputs, job, remedy
+            16 * full * (16 + parts) + 64 * len(self.law.values) * 4**inputs, job, remedy
         )
         strings = int(reservoir.virtual_nodes) * len(reservoir.readout().paulis)
         readout = 8 * strings * (4 * parts * size + 6 * strings)

@@ -43,7 +43,7 @@ class MemoryProcess:
         self._maps, drives = [], []
         for part in encoded.basis:
             step = memory_map(unitary, part, noise, device)
-            step = xp.take(xp.take(step, self.order, axis=0), self.order, axis=1)
+            step = xp.take(xp.take(step.mT, self.order, axis=0), self.order, axis=1).mT
             step[:size, :] -= xp.mean(step[:size, :], axis=0)
             drives.append(xp.mean(step[:, :size], axis=1))
             step[:, :size] -= drives[-1][:, None]

@@ -1,0 +1,88 @@
+"""Which kernel and readout the direct backend uses for a job, by their flops and their memory."""
+
+from contextlib import nullcontext
+from functools import partial
+
+from sklearn.base import clone
+
+from .._resources import cached, require_memory
+from .._typing import ComplexArray
+from ..reservoirs import Reservoir
+from .arrays import Device, single_threaded_blas
+from .dense import DenseKernel, input_columns
+from .dense_readout import FoldedReadout
+from .folded_program import FoldedProgram, memory_strings
+from .gates import BLOCK_QUBITS, Blocks, GateKernel, blocks_unitary, fuse
+from .program import STRETCH, Program
+from .state_program import KernelMaker, StateProgram
+
+#: Below this many qubits a circuit's dense unitary is cheap, and always the better choice.
+_FUSE_FROM = 8
+#: What the gate kernel's passes over memory add, in blocks.
+_GATE_OVERHEAD = 8
+
+
+def compile_direct(
+    reservoir: Reservoir, steps: int, noise: ComplexArray | None, device: Device
+) -> Program:
+    """Return the cheapest program for reading out ``steps`` steps, or refuse one too large."""
+    qubits, nodes = int(reservoir.num_qubits), int(reservoir.virtual_nodes)
+    full, size = 2**qubits, 2**reservoir.memory_qubits
+    matrix, job = 16 * full**2, f"The direct backend on {qubits} qubits"
+    device.require_memory(4 * matrix, job)
+    paulis = len(reservoir.readout().paulis)
+    device.require_memory(48 * full * paulis, f"Reading {paulis} Pauli strings on {qubits} qubits")
+    key = reservoir.cache_key()
+    blocks = None
+    if qubits >= _FUSE_FROM:
+        blocks = cached(("blocks", key), 0, lambda: _fuse_nodes(reservoir))
+
+    # In flops, with the interpreter's share of building a folded row counted too.
+    strings = nodes * paulis - int(memory_strings(reservoir).sum())
+    rows = strings * FoldedReadout.count_parts(full // size, reservoir.has_real_inputs) * size**2
+    work = steps or STRETCH // 2
+    costs = {"state": work * nodes * (4 * full * (size * (2 * size + full) + 10 * paulis) + 1e6)}
+    if rows < 2**24 or 32 * rows < device.free_memory():
+        costs["folded"] = strings * (4 * full**3 + 1e6) + work * (12 * full * size**2 + 2 * rows)
+    if blocks is not None:
+        passes = sum(len(node) + _GATE_OVERHEAD for node in blocks)
+        costs["gates"] = work * passes * 8 * 2**BLOCK_QUBITS * full * (size + full)
+    choice = min(costs, key=costs.__getitem__)
+    held = {"state": matrix * nodes, "folded": matrix + 8 * rows, "gates": 0}[choice]
+
+    def build() -> Program:
+        copy = clone(reservoir)
+        if blocks is not None and choice == "gates":
+            kernels = [GateKernel(node, device) for node in blocks]
+            return StateProgram(copy, [_always(kernel) for kernel in kernels], noise, device)
+        require_memory(matrix * (4 + nodes), job)
+        device.require_memory(held + matrix * (2 + 2 * nodes), job)
+        # BLAS threads spin for a tenth of a second after use, and would crowd out ours.
+        with single_threaded_blas() if full <= 128 else nullcontext():
+            if blocks is None:
+                unitaries = [copy.unitary(fraction) for fraction in copy.fractions]
+            else:
+                unitaries = [blocks_unitary(node, qubits, device) for node in blocks]
+            if choice == "folded":
+                return FoldedProgram(copy, unitaries, noise, device)
+        columns = (input_columns(unitary, size, device) for unitary in unitaries)
+        makers = [partial(DenseKernel, each, device=device, trace_out=False) for each in columns]
+        return StateProgram(copy, makers, noise, device)
+
+    channel = None if noise is None else noise.tobytes()
+    return cached((choice, key, channel, device), held + 16 * full * paulis, build)
+
+
+def _fuse_nodes(reservoir: Reservoir) -> list[Blocks] | None:
+    most = 2 ** (int(reservoir.num_qubits) - 3)
+    nodes = []
+    for fraction in reservoir.fractions:
+        blocks = fuse(reservoir.evolution(fraction), most)
+        if blocks is None:
+            return None
+        nodes.append(blocks)
+    return nodes
+
+
+def _always(kernel: GateKernel) -> KernelMaker:
+    return lambda batch: kernel
