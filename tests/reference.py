@@ -2,11 +2,27 @@
 
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.quantum_info import DensityMatrix, Operator, Pauli
+from qiskit.quantum_info import DensityMatrix, Kraus, Operator, Pauli
 
 import qiskit_qrc as qrc
 
 FAMILIES = ["syk", "gue", "ising", "brickwork", "hamiltonian", "circuit"]
+
+
+class PhaseEncodingGate(qrc.circuits.EncodingGate):
+    """An encoding with complex states, as a user would add it."""
+
+    gate_name = "phase_encoding"
+
+    def _define(self):
+        self.definition = QuantumCircuit(1)
+        self.definition.ry(1 + self.params[0], 0)
+        self.definition.p(3 * self.params[0], 0)
+
+    @classmethod
+    def states(cls, values):
+        half = (1 + values) / 2
+        return np.stack([np.cos(half), np.exp(3j * values) * np.sin(half)], axis=-1)
 
 
 def make_reservoir(family, num_qubits, **options):
@@ -36,13 +52,15 @@ def majorana(num_qubits, index):
     return Pauli("I" * (num_qubits - qubit - 1) + "XY"[index % 2] + "Z" * qubit).to_matrix()
 
 
-def circuit_features(reservoir, inputs):
+def circuit_features(reservoir, inputs, noise=None):
     """Return the features that Qiskit's DensityMatrix gives for reservoir.circuit."""
     operators = [Operator(operator) for operator in reservoir.readout().operators]
     state = DensityMatrix.from_label("0" * reservoir.num_qubits)
     rows = []
     for row in np.reshape(inputs, (len(inputs), 1, -1)):
         nodes = [state.evolve(reservoir.circuit(row, fraction=f)) for f in reservoir.fractions]
+        for qubit in range(0 if noise is None else reservoir.num_qubits):
+            nodes = [node.evolve(Kraus(noise), [qubit]) for node in nodes]
         rows.append([np.vdot(o.data, node.data).real for node in nodes for o in operators])
         state = nodes[-1]
     return np.array(rows)

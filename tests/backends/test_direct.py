@@ -1,0 +1,189 @@
+import sys
+import tracemalloc
+
+import array_api_strict
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.circuit.library import RXGate
+from qiskit.quantum_info import Kraus
+from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
+from threadpoolctl import threadpool_limits
+
+import qiskit_qrc as qrc
+from qiskit_qrc.backends.arrays import resolve_device, thread_count
+from qiskit_qrc.backends.folded_program import FoldedProgram
+from qiskit_qrc.backends.gates import GateKernel, blocks_unitary, fuse
+from qiskit_qrc.backends.state_program import StateProgram
+from tests.reference import PhaseEncodingGate, circuit_features, loop_features, make_reservoir
+
+INPUTS = np.random.default_rng(0).random(6000)
+TILTED_DAMPING = Kraus(amplitude_damping_error(0.2)).compose(RXGate(0.4).to_matrix())
+
+
+def never_forgets(num_qubits):
+    """The input drives a qubit, and the last two rotate by themselves."""
+    circuit = QuantumCircuit(num_qubits)
+    circuit.rxx(0.7, 0, 1)
+    circuit.ry(0.3, num_qubits - 1)
+    circuit.rzx(1.1, num_qubits - 1, num_qubits - 2)
+    return qrc.CircuitReservoir(circuit, "paulis_1")
+
+
+def read(program, inputs):
+    values = np.empty((1, len(inputs), program.columns))
+    ground = np.diag(np.eye(program.dimension)[0]).astype(complex)
+    program.advance(ground[None], inputs[None], values)
+    return values[0]
+
+
+@pytest.mark.parametrize(
+    "reservoir",
+    [
+        qrc.SYKReservoir(4),
+        qrc.SYKReservoir(5, g=0),
+        qrc.SYKReservoir(3, g=1, time=0.25),  # forgets in about a stretch
+        qrc.SYKReservoir(3, g=1, time=0.02),
+        never_forgets(5),
+    ],
+)
+def test_stretches_are_exact_however_slowly_the_reservoir_forgets(reservoir):
+    with threadpool_limits(2):
+        result = qrc.DirectBackend().run(reservoir, INPUTS[:5003])
+        more = qrc.DirectBackend().run(reservoir, INPUTS[5003:5010], state=result.state)
+        assert thread_count() == 2
+    expected = loop_features(reservoir, INPUTS[:5010])
+    np.testing.assert_allclose(
+        np.vstack([result.features, more.features]), expected, atol=1e-11, rtol=0
+    )
+
+
+@pytest.mark.parametrize("reservoir", [never_forgets(5), qrc.SYKReservoir(5, g=1)])
+def test_aer_stretches_are_exact(reservoir):
+    with threadpool_limits(2):
+        features = qrc.AerDensityBackend().run(reservoir, INPUTS[:1001]).features
+    np.testing.assert_allclose(
+        features, loop_features(reservoir, INPUTS[:1001]), atol=1e-11, rtol=0
+    )
+
+
+@pytest.mark.parametrize("device", ["cpu", array_api_strict])
+@pytest.mark.parametrize("noise", [None, depolarizing_error(0.1, 1), TILTED_DAMPING])
+@pytest.mark.parametrize(
+    "reservoir",
+    [
+        qrc.SYKReservoir(6, virtual_nodes=2),
+        qrc.GUEReservoir(6, observables="memory_z"),
+        qrc.GUEReservoir(3, encoding=PhaseEncodingGate, input_qubits=2, observables="paulis_3"),
+        qrc.GUEReservoir(1, observables="paulis_1"),
+    ],
+)
+def test_both_readouts_agree_with_qiskit(reservoir, noise, device):
+    inputs = INPUTS[: 3 * reservoir.input_qubits].reshape(3, -1)
+    expected, backend = (
+        circuit_features(reservoir, inputs, noise),
+        qrc.DirectBackend(noise=noise, device=device),
+    )
+    assert isinstance(backend.compile(reservoir, 10**5), FoldedProgram)
+    for steps in (1, 10**5):
+        np.testing.assert_allclose(
+            read(backend.compile(reservoir, steps), inputs), expected, atol=1e-13
+        )
+
+
+def test_a_short_series_skips_the_folding():
+    assert isinstance(qrc.DirectBackend().compile(qrc.SYKReservoir(6), 2), StateProgram)
+
+
+@pytest.mark.parametrize("device", ["cpu", array_api_strict])
+@pytest.mark.parametrize("options", [{}, {"input_qubits": 2, "encoding": PhaseEncodingGate}])
+def test_the_gate_kernel_agrees_with_qiskit(options, device):
+    reservoir, device = (
+        make_reservoir("brickwork", 7, observables="paulis_1", **options),
+        resolve_device(device),
+    )
+    kernel = GateKernel(fuse(reservoir.evolution(), 10), device)
+    inputs = INPUTS[: 2 * reservoir.input_qubits].reshape(2, -1)
+    program = StateProgram(reservoir, [lambda batch: kernel], None, device)
+    np.testing.assert_allclose(
+        read(program, inputs), circuit_features(reservoir, inputs), atol=1e-13
+    )
+
+
+def test_fusing_keeps_the_unitary_or_declines():
+    reservoir = qrc.BrickworkReservoir(8, layers=3)
+    blocks = fuse(reservoir.evolution(), 20)
+    fused = blocks_unitary(blocks, 8, resolve_device("cpu"))
+    np.testing.assert_allclose(fused, reservoir.unitary(), atol=1e-13)
+    assert fuse(reservoir.evolution(), len(blocks) - 1) is None
+    assert fuse(make_reservoir("circuit", 8).evolution(), 20) is None  # a ring
+
+
+def test_a_wide_shallow_circuit_runs_gate_by_gate(monkeypatch):
+    monkeypatch.setattr("qiskit_qrc.backends.planner.blocks_unitary", None)
+    circuit = QuantumCircuit(11)
+    for qubit in reversed(range(10)):
+        circuit.swap(qubit, qubit + 1)
+    features = qrc.DirectBackend().run(qrc.CircuitReservoir(circuit, "z"), [0.1, 0.7]).features
+    np.testing.assert_allclose(features[-1], [1, -0.4, 0.8, *[1] * 8], atol=1e-13)
+
+
+@pytest.mark.parametrize("window", [None, 5])
+def test_long_series_run_on_the_strict_array_api(window):
+    reservoir, inputs = qrc.SYKReservoir(3), INPUTS[:1100]
+    strict = qrc.DirectBackend(window=window, device=array_api_strict).run(reservoir, inputs)
+    expected = qrc.DirectBackend(window=window).run(reservoir, inputs)
+    np.testing.assert_allclose(strict.features, expected.features, atol=1e-13)
+
+
+def test_single_precision_has_its_stated_error():
+    reservoir = qrc.SYKReservoir(5)
+    single = qrc.DirectBackend(precision="single").run(reservoir, INPUTS)
+    error = np.abs(single.features - qrc.DirectBackend().run(reservoir, INPUTS).features).max()
+    assert 1e-9 < error < 1e-5
+    assert qrc.DirectBackend().run(reservoir, [0.5], state=single.state).features.shape == (1, 45)
+
+
+def test_a_changed_reservoir_is_not_served_from_the_cache():
+    circuit = QuantumCircuit(2)
+    reservoir = qrc.CircuitReservoir(circuit, ["ZI"])
+    assert qrc.DirectBackend().run(reservoir, [0]).features == pytest.approx(1)
+    circuit.x(1)
+    assert qrc.DirectBackend().run(reservoir, [0]).features == pytest.approx(-1)
+    reservoir = qrc.SYKReservoir(3)
+    qrc.DirectBackend().run(reservoir, INPUTS[:9])
+    features = qrc.DirectBackend().run(reservoir.set_params(g=2), INPUTS[:9]).features
+    np.testing.assert_allclose(
+        features, loop_features(qrc.SYKReservoir(3, 2), INPUTS[:9]), atol=1e-13
+    )
+
+
+def test_memory_beyond_the_features_stays_flat():
+    reservoir, extra = qrc.SYKReservoir(4), []
+    for steps in (20_000, 200_000):
+        inputs = np.resize(INPUTS, steps)
+        tracemalloc.start()
+        features = qrc.DirectBackend(shots=10).run(reservoir, inputs).features
+        extra.append(tracemalloc.get_traced_memory()[1] - features.nbytes)
+        tracemalloc.stop()
+    assert extra[1] < extra[0] + 5e6
+
+
+def test_a_missing_gpu_is_a_clear_error(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ImportError, match=r"\[gpu\]"):
+        qrc.DirectBackend(device="cuda")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"device": "gpu"},
+        {"precision": "half"},
+        {"noise": 0.1},
+        {"noise": depolarizing_error(0.1, 2)},
+    ],
+)
+def test_bad_settings_are_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        qrc.DirectBackend(**setting)
