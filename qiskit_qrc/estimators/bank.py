@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -132,6 +133,16 @@ class Bank:
         pairs = zip(self.drives, states, strict=True)
         features, ends = zip(*(drive.run(values, state) for drive, state in pairs), strict=True)
         return join(features), ends
+
+    def features_at(self, values: RealArray, rows: np.ndarray, states: States) -> RealArray:
+        """Return the features of some rising rows. Under rewinding the others are not run."""
+        if len(rows) > rows[-1] or any(drive.backend.window is None for drive in self.drives):
+            return np.asarray(self.run(values[: rows[-1] + 1], states)[0][rows])
+        starts = []
+        for begin, end in pairwise([0, *rows]):
+            states = self.advance(states, values[begin:end])
+            starts.append(states)
+        return self.stepper(starts)(values[rows])
 
     def advance(self, states: States, values: RealArray) -> States:
         """Return the states after some rows. Under rewinding this runs nothing."""

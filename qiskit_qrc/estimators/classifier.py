@@ -120,6 +120,8 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
         ragged = isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1
         listed = ragged or isinstance(X, list | tuple) or is_several(X)
         if reset:
+            if isinstance(X, list) and all(isinstance(row, list) for row in X):
+                listed = np.array(X, dtype=object).ndim != 2 or is_several(X)  # or else a table
             self._from_table = not listed
         if listed:
             if not len(X):

@@ -59,6 +59,8 @@ class Calendar:
         """Return the calendar of rising dates, or name the rows at which their spacing changes."""
         # A prefix supplies the candidates, so that an error can point at the first uneven row.
         candidates = [dates.freq, *(_infer_step(dates[:count]) for count in (None, 64, 8, 3, 2))]
+        if len(dates) > 2:  # pandas infers no half months
+            candidates += [pd.offsets.SemiMonthBegin(), pd.offsets.SemiMonthEnd()]
         misses = []
         for step in filter(None, candidates):
             misses.append((_off_step(dates, step), step))

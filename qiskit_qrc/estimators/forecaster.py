@@ -15,7 +15,7 @@ from .._typing import RealArray
 from .bank import Bank
 from .base import ReservoirEstimator, check_flag
 from .dates import Calendar
-from .intervals import Interval, check_level, half_widths
+from .intervals import Interval, check_level
 from .lags import drifts
 from .loop import Loop, Origin, ahead, model_rows
 from .loop_fit import fit_loop
@@ -37,9 +37,9 @@ class ReservoirForecaster(ReservoirEstimator):
         input_range: As in :class:`ReservoirTransformer`.
         ridge: As in :class:`ReservoirRegressor`.
         washout: As in :class:`ReservoirRegressor`.
-        lags: The rows in the linear term. ``"auto"`` takes the order that Akaike's criterion
-            picks, or 1 if the reservoir then does better on held-out rows. 0 is the pure readout,
-            for claims about the reservoir's own ability.
+        lags: The rows in the linear term. ``"auto"`` takes the order that the Hannan-Quinn
+            criterion picks, or 1 if the reservoir then does clearly better on held-out rows. 0 is
+            the pure readout, for claims about the reservoir's own ability.
         difference: Whether to model the changes from row to row, which keeps a trend from
             saturating the reservoir. ``"auto"`` does so for each channel that drifts.
         strategy: ``"closed_loop"`` feeds each forecast back, for any number of steps.
@@ -94,15 +94,16 @@ class ReservoirForecaster(ReservoirEstimator):
 
             level = table[0, :channels]
             drift = (table[-1, :channels] - level) / (len(table) - 1)
-            first = Origin(level, np.where(self.differenced_, drift, level), table[:0], ())
-            inputs = model_rows(first, table[1:], self.differenced_)[0]
+            value = np.where(self.differenced_, drift, level)
+            inputs = model_rows(level, value, table[1:], self.differenced_)[0]
             bank = Bank.prepare(Rows(inputs), self.reservoir, self.backend, self.input_range)
             self.washout_ = bank.washout() if washout is None else washout
             self.bank_, features = bank.train()
 
             mean = inputs.mean(axis=0)
             mean[:channels] = np.where(self.differenced_, drift, mean[:channels])
-            loop = Loop(self.bank_, self.differenced_, mean, lags or 0, horizon)
+            change = np.abs(np.diff(table[:, :channels], axis=0)).mean(axis=0)
+            loop = Loop(self.bank_, self.differenced_, mean, change, lags or 0, horizon)
             self._fit = fit_loop(loop, table, features, self.washout_, ridge, choose=lags is None)
             loop, self._direct = self._fit.loop, self.strategy == "direct"
             self.lags_, self.ridge_ = loop.lags, self._fit.readout.ridge.reshape(horizon, channels)
@@ -121,8 +122,8 @@ class ReservoirForecaster(ReservoirEstimator):
             history: A series to continue in place of the one that was fitted.
             history_exog: The exogenous channels of ``history``.
         """
-        values, index = self._forecast(steps, exog, history, history_exog)
-        return self._columns.label(values[0], index)
+        origin, table, index = self._read_future(steps, exog, history, history_exog)
+        return self._columns.label(self._run(origin, table, np.zeros(1, int), steps)[0], index)
 
     def forecast_interval(
         self,
@@ -135,12 +136,13 @@ class ReservoirForecaster(ReservoirEstimator):
     ) -> Interval:
         """Return :meth:`forecast` with the interval that holds each value with chance ``level``.
 
-        It comes from forecasts of later training rows by readouts fitted on earlier ones. Beyond
-        one step, a closed loop is run for this from up to 192 of those rows.
+        It comes from forecasts of later training rows by readouts fitted on earlier ones, and
+        widens with the size of the series' recent changes. Beyond one step, a closed loop is run
+        for this from up to 192 of those rows.
         """
-        level = check_level(level)
-        values, index = self._forecast(steps, exog, history, history_exog)
-        widths = half_widths(*self._fit.errors(steps), values, level)
+        origin, table, index = self._read_future(steps, exog, history, history_exog)
+        task = origin, table, np.zeros(1, int), steps
+        widths, values = self._fit.half_widths(*task, check_level(level)), self._run(*task)
         parts = values, values - widths, values + widths
         return Interval(*(self._columns.label(part[0], index) for part in parts))
 
@@ -186,7 +188,7 @@ class ReservoirForecaster(ReservoirEstimator):
         values = self._run(origin, table, starts, steps)
         columns = {"observed": ahead(table[:, :channels], steps, starts), "forecast": values}
         if level is not None:
-            widths = half_widths(*self._fit.errors(steps), values, level)
+            widths = self._fit.half_widths(origin, table, starts, steps, level)
             columns |= {"lower": values - widths, "upper": values + widths}
         place, step, channel = np.indices(values.shape).reshape(3, -1)
         inside = starts[place] + step < len(table)
@@ -205,9 +207,10 @@ class ReservoirForecaster(ReservoirEstimator):
         pair = (table[name].to_numpy().reshape(shape) for name in ("observed", "forecast"))
         return float(r2_score(*pair))
 
-    def _forecast(
+    def _read_future(
         self, steps: int, exog: Any, history: Any, history_exog: Any
-    ) -> tuple[RealArray, "pd.Index[Any]"]:
+    ) -> tuple[Origin, RealArray, "pd.Index[Any]"]:
+        """Return a forecast's origin, its table with a stand-in for the series, and its index."""
         check_is_fitted(self)
         steps = self._check_steps(steps, 1)
         future = self._read_exog(exog, steps, "each step of the forecast")
@@ -216,7 +219,7 @@ class ReservoirForecaster(ReservoirEstimator):
         origin, clock = self._now if history is None else self._after(history, history_exog)
         clock.check_follows("exog", future)
         table = np.hstack([np.tile(origin.level, (steps, 1)), future.values])
-        return self._run(origin, table, np.zeros(1, int), steps), clock.labels(steps)[1:]
+        return origin, table, clock.labels(steps)[1:]
 
     def _run(self, origin: Origin, table: RealArray, starts: np.ndarray, steps: int) -> RealArray:
         values, excess = self._fit.loop.forecasts(self._fit.readout, origin, table, starts, steps)
@@ -225,7 +228,7 @@ class ReservoirForecaster(ReservoirEstimator):
                 f"The closed loop left the training range at step {outside[0] + 1}, by up to "
                 f"{excess.max():.0%} of it. The reservoir's input saturates there, so trust later "
                 "steps less. For a trend, set difference=True.",
-                stacklevel=4,
+                stacklevel=3,
             )
         return values
 

@@ -36,7 +36,7 @@ def lagged(rows: RealArray, lags: int) -> RealArray:
 
 
 def choose_lags(inputs: RealArray, targets: RealArray) -> int:
-    """Return the order of the linear model with the best small-sample Akaike criterion."""
+    """Return the order of the linear model with the best Hannan-Quinn criterion."""
     inputs, targets = inputs[-_ORDER_ROWS:], targets[-_ORDER_ROWS:]
     width = inputs.shape[1]
     most = min(_MOST_LAGS, _MOST_COLUMNS // width, len(inputs) // (5 * width))
@@ -45,9 +45,10 @@ def choose_lags(inputs: RealArray, targets: RealArray) -> int:
     columns = np.hstack([lagged(inputs, most), targets[most - 1 :]])
     columns -= columns.mean(axis=0)
     # In a QR factorisation, the rows from j on hold what the first j columns leave unexplained.
-    squares = np.linalg.qr(columns, mode="r")[:, most * width :] ** 2
+    squares = np.asarray(np.linalg.qr(columns, mode="r"))[:, most * width :] ** 2
     left_over = np.cumsum(squares[::-1], axis=0)[::-1]
     sizes, count = width * np.arange(1, most + 1), len(columns)
     floor = 1e-12 * left_over[0] + np.finfo(float).tiny
     fit = count * np.log(left_over[sizes] + floor).mean(axis=1)
-    return int(np.argmin(fit + 2 * (sizes + 2) * count / (count - sizes - 3))) + 1
+    cost = 2 * max(1, np.log(np.log(count))) * (sizes + 2)
+    return int(np.argmin(fit + cost * count / (count - sizes - 3))) + 1  # corrected for few rows

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .._resources import progress_bar
 from .._typing import RealArray
 from .bank import Bank, States, forks
+from .intervals import volatility
 from .lags import lagged
 from .readout import Readout
 
@@ -30,26 +31,31 @@ class Origin:
         value: The values of that row, which the reservoir has not seen yet.
         recent: The inputs that the linear term reaches back to.
         states: The reservoirs' states after those inputs.
+        volatility: The recent mean size of each channel's changes.
     """
 
     level: RealArray
     value: RealArray
     recent: RealArray
     states: States
+    volatility: RealArray
 
 
 def model_rows(
-    origin: Origin, table: RealArray, differenced: NDArray[np.bool_]
+    level: RealArray, value: RealArray, table: RealArray, differenced: NDArray[np.bool_]
 ) -> tuple[RealArray, RealArray]:
-    """Return the input from which each row of ``table`` is forecast, and the row's values."""
+    """Return the input from which each row of ``table`` is forecast, and the row's values.
+
+    ``level`` and ``value`` are those of the row before the table.
+    """
     levels = table[:, : len(differenced)]
-    values = levels - differenced * np.vstack([origin.level, levels[:-1]])
-    return np.hstack([np.vstack([origin.value, values[:-1]]), table[:, len(differenced) :]]), values
+    values = levels - differenced * np.vstack([level, levels[:-1]])
+    return np.hstack([np.vstack([value, values[:-1]]), table[:, len(differenced) :]]), values
 
 
 def ahead(rows: RealArray, steps: int, starts: NDArray[np.intp]) -> RealArray:
     """Return ``(starts, steps, columns)``: the rows from each start on, the last one held."""
-    return rows[np.minimum(starts[:, None] + np.arange(steps), len(rows) - 1)]
+    return rows.take(starts[:, None] + np.arange(steps), axis=0, mode="clip")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +66,7 @@ class Loop:
         bank: The reservoirs, trained on the inputs.
         differenced: For each channel of the series, whether its changes are modelled.
         mean: The mean training input, which stands in for those before a series begins.
+        change: The mean size of each channel's changes in training.
         lags: The number of inputs in the linear term.
         horizon: The steps that the readout gives at once. Beyond them the loop is closed.
     """
@@ -67,6 +74,7 @@ class Loop:
     bank: Bank
     differenced: NDArray[np.bool_]
     mean: RealArray
+    change: RealArray
     lags: int
     horizon: int
 
@@ -75,13 +83,13 @@ class Loop:
         channels = len(self.differenced)
         value = np.where(self.differenced, self.mean[:channels], row[:channels])
         recent = np.tile(self.mean, (max(0, self.lags - 1), 1))
-        return Origin(row[:channels].copy(), value, recent, self.bank.start)
+        return Origin(row[:channels].copy(), value, recent, self.bank.start, self.change)
 
     def advance(self, origin: Origin, table: RealArray, states: States | None = None) -> Origin:
         """Return the origin after further rows, for which ``states`` may be known already."""
         if not len(table):
             return origin
-        inputs, values = model_rows(origin, table, self.differenced)
+        inputs, values = model_rows(origin.level, origin.value, table, self.differenced)
         kept = len(origin.recent)
         recent = np.vstack([origin.recent, inputs[-1 - kept :]])
         return Origin(
@@ -89,7 +97,18 @@ class Loop:
             values[-1].copy(),
             recent[len(recent) - kept :],
             states or self.bank.advance(origin.states, inputs),
+            self._volatility(origin, table)[-1].copy(),
         )
+
+    def error_scale(self, origin: Origin, table: RealArray, starts: NDArray[np.intp]) -> RealArray:
+        """Return the unit ``(starts, 1, channels)`` in which forecast errors are comparable."""
+        # The floor keeps an interval open after a flat stretch.
+        scale = self._volatility(origin, table)[starts] + self.change / 10
+        return np.maximum(scale, np.finfo(float).tiny)[:, None]
+
+    def _volatility(self, origin: Origin, table: RealArray) -> RealArray:
+        levels = table[:, : len(self.differenced)]
+        return volatility(origin.volatility, np.diff(levels, axis=0, prepend=origin.level[None]))
 
     def linear_columns(self, origin: Origin, inputs: RealArray) -> RealArray:
         """Return each row's lagged inputs, then the exogenous ones up to the horizon."""
@@ -125,9 +144,9 @@ class Loop:
         """
         channels = len(self.differenced)
         if first is None:
-            inputs = model_rows(origin, table, self.differenced)[0]
-            features = self.bank.run(inputs[: starts[-1] + 1], origin.states)[0]
-            first = readout.predict(self.linear_columns(origin, inputs)[starts], features[starts])
+            inputs = model_rows(origin.level, origin.value, table, self.differenced)[0]
+            features = self.bank.features_at(inputs, starts, origin.states)
+            first = readout.predict(self.linear_columns(origin, inputs)[starts], features)
         values = first.reshape(len(starts), self.horizon, channels)[:, :steps]
         excess = np.zeros((len(starts), steps))
         if steps > self.horizon:

@@ -7,8 +7,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from .._typing import RealArray
+from .intervals import error_quantiles
 from .lags import choose_lags
-from .loop import Loop, ahead, model_rows
+from .loop import Loop, Origin, ahead, model_rows
 from .readout import (
     PENALTIES,
     Readout,
@@ -23,6 +24,8 @@ from .sums import Sums
 #: The most held-out rows of each block that are kept, and that closed loops are started from.
 _KEPT_ROWS = 2000
 _LOOP_STARTS = 64
+#: The share of the validation error below which a difference is not taken for chance.
+_CLEARLY = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,21 +46,26 @@ class FittedLoop:
     table: RealArray
     held_out: tuple[HeldOut, ...]
 
-    def errors(self, steps: int) -> tuple[RealArray, RealArray]:
-        """Return held-out forecasts ``(origins, steps, channels)`` and what happened, or NaN."""
+    def half_widths(
+        self, origin: Origin, table: RealArray, starts: np.ndarray, steps: int, level: float
+    ) -> RealArray:
+        """Return the intervals' half-widths, for the arguments of ``Loop.forecasts``."""
+        bounds = error_quantiles(self._errors(steps), level)
+        return bounds * self.loop.error_scale(origin, table, starts)
+
+    def _errors(self, steps: int) -> RealArray:
+        """Return scaled held-out errors ``(origins, steps, channels)``, NaN past the table."""
         loop, rows = self.loop, self.table[1:]
-        channels = len(loop.differenced)
+        channels, opening = len(loop.differenced), loop.opening(self.table[0])
         observed = np.vstack([rows[:, :channels], np.full(channels, np.nan)])
-        opening = loop.opening(self.table[0])
-        forecasts, truths = ([np.empty((0, steps, channels))] for _ in range(2))
+        errors = [np.empty((0, steps, channels))]
         for part in self.held_out:
-            some = slice(
-                None, None, -(-len(part.starts) // _LOOP_STARTS) if steps > loop.horizon else 1
-            )
-            starts, first = part.starts[some], part.first[some]
-            forecasts.append(loop.forecasts(part.readout, opening, rows, starts, steps, first)[0])
-            truths.append(ahead(observed, steps, starts))
-        return np.concatenate(forecasts), np.concatenate(truths)
+            stride = -(-len(part.starts) // _LOOP_STARTS) if steps > loop.horizon else 1
+            starts, first = part.starts[::stride], part.first[::stride]
+            values = loop.forecasts(part.readout, opening, rows, starts, steps, first)[0]
+            scale = loop.error_scale(opening, rows, starts)
+            errors.append((ahead(observed, steps, starts) - values) / scale)
+        return np.concatenate(errors)
 
 
 def fit_loop(
@@ -71,7 +79,8 @@ def fit_loop(
 ) -> FittedLoop:
     """Fit the readout on the features of ``table[1:]``. With ``choose``, pick the lags too."""
     channels, rows = len(loop.differenced), table[1:]
-    inputs, values = model_rows(loop.opening(table[0]), rows, loop.differenced)
+    opening = loop.opening(table[0])
+    inputs, values = model_rows(opening.level, opening.value, rows, loop.differenced)
     fitted = np.arange(len(rows) - loop.horizon + 1)
     targets = values
     if loop.horizon > 1:
@@ -96,7 +105,7 @@ def fit_loop(
             _loss(sums, linear.shape[1] - less, targets.shape[1], ridge)
             for sums, less in ((fewer, dropped), (blocks, 0))
         ]
-        if losses[0] < losses[1]:
+        if losses[0] < losses[1] + np.log(_CLEARLY):
             loop, blocks = replace(loop, lags=1), fewer
             linear = linear[:, columns[: linear.shape[1] - dropped]]
 

@@ -79,6 +79,8 @@ class Clock:
         index = data.index if isinstance(data, pd.Series | pd.DataFrame) else None
         if rows.dates is not None:
             step = step or Calendar.of(name, rows.dates).step
+            if step is None:
+                raise ValueError(f"{name} has one date, which gives no step. Pass more rows.")
             if not isinstance(index, pd.PeriodIndex | pd.TimedeltaIndex):
                 index = rows.dates
             return cls(index[-1:], step, Calendar(rows.dates[-1:], step))
@@ -92,10 +94,10 @@ class Clock:
         """Return the last label and the ``steps`` after it."""
         last = self.last
         if self.calendar is None:
-            return pd.Index(last[0] + self.step * np.arange(steps + 1), name=last.name)
+            return pd.Index(np.asarray(last[0] + self.step * np.arange(steps + 1)), name=last.name)
         dates = pd.date_range(self.calendar.dates[0], periods=steps + 1, freq=self.step)
         if isinstance(last, pd.PeriodIndex):
-            return dates.to_period(last.freq).rename(last.name)
+            return pd.PeriodIndex(dates, freq=last.freq, name=last.name)
         if isinstance(last, pd.TimedeltaIndex):
             return (dates - pd.Timestamp(0)).rename(last.name)
         return dates.rename(last.name)

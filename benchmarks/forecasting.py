@@ -1,0 +1,141 @@
+"""The forecaster's accuracy: a chaotic closed loop, a trend, intervals, and untuned real series."""
+
+import argparse
+import warnings
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from reservoirpy.datasets import santafe_laser
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import TimeSeriesSplit
+
+import qiskit_qrc as qrc
+from qiskit_qrc.datasets.generated import LORENZ_LYAPUNOV
+from qiskit_qrc.estimators import default_reservoir
+
+LORENZ_DT = 0.02
+
+
+def forecaster(**settings) -> qrc.ReservoirForecaster:
+    return qrc.ReservoirForecaster(backend="direct", **settings)
+
+
+def lag_ridge(values: np.ndarray, split: int, lags: int, steps: int = 1) -> np.ndarray:
+    """Return closed-loop forecasts ``(origins, steps)`` of the rows from ``split`` on."""
+    centre, scale = values[:split].mean(), values[:split].std()
+    windows = np.lib.stride_tricks.sliding_window_view((values - centre) / scale, lags + 1)
+    model = RidgeCV(np.logspace(-6, 3, 19), cv=TimeSeriesSplit(3))
+    model.fit(windows[: split - lags, :-1], windows[: split - lags, -1])
+    rows = windows[split - lags :, :-1]
+    for _ in range(steps):
+        rows = np.column_stack([rows, model.predict(rows[:, -lags:])])
+    return centre + scale * rows[:, lags:]
+
+
+def valid_times(model: qrc.ReservoirForecaster, later: np.ndarray, starts: int = 20) -> np.ndarray:
+    """Return the Lyapunov times until the error, over the attractor's RMS size, passes 0.4."""
+    steps = 800
+    table = model.backtest(later[: starts * steps], steps, stride=steps)
+    errors = (table["forecast"] - table["observed"]).to_numpy().reshape(starts, steps, -1)
+    lost = ~(np.linalg.norm(errors, axis=2) < 0.4 * np.linalg.norm(later.std(axis=0)))
+    return np.where(lost.any(axis=1), lost.argmax(axis=1), steps) * LORENZ_DT * LORENZ_LYAPUNOV
+
+
+def lorenz() -> pd.DataFrame:
+    """Fit 5000 steps, and close the loop from 20 later starts."""
+    series = qrc.datasets.lorenz(21_000, LORENZ_DT)
+    rows = {}
+    for lags, seed in product(["auto", 0], range(5)):
+        model = forecaster(reservoir=default_reservoir(3).set_params(seed=seed), lags=lags)
+        times = valid_times(model.fit(series[:5000]), series[5000:])
+        rows[lags, seed] = {"lags": model.lags_, "median": np.median(times), "least": times.min()}
+    return pd.DataFrame(rows).T.rename_axis(["lags", "draw"])
+
+
+def co2() -> pd.DataFrame:
+    """Forecast 12 months from each month of the last ten years."""
+    series = qrc.datasets.load_co2()
+    values, split = series.to_numpy(), len(series) - 120
+    origins = np.arange(split, len(values) - 11)
+    ahead = origins[:, None] + np.arange(12)
+    known = origins[:, None] - 1
+    forecasts = {
+        "last year + mean drift": values[ahead - 12] + 12 * (values[known] - values[0]) / known,
+        "last year + last year's drift": values[ahead - 12] + values[known] - values[known - 12],
+        "ridge on 24 lags": lag_ridge(values, split, 24, 12)[: len(origins)],
+    }
+    for name, settings in {
+        "default": {},
+        "direct": {"strategy": "direct", "horizon": 12},
+        "linear term alone": {"ridge": 1e9},
+        "reservoir alone": {"lags": 0},
+    }.items():
+        table = forecaster(**settings).fit(series[:split]).backtest(series, 12)
+        forecasts[name] = table["forecast"].to_numpy()[: ahead.size].reshape(ahead.shape)
+    errors = {name: np.sqrt(np.mean((f - values[ahead]) ** 2)) for name, f in forecasts.items()}
+    return pd.DataFrame({"RMSE (ppm)": errors})
+
+
+def coverage() -> pd.DataFrame:
+    """Return the share of test values inside the 90% intervals."""
+    rows = {}
+    for name, series, split, steps in (
+        ("sunspots", qrc.datasets.load_sunspots(), 221, 1),
+        ("laser", santafe_laser().ravel()[:5101], 4101, 1),
+        ("CO2, 1 to 12 months", qrc.datasets.load_co2(), -120, 12),
+    ):
+        table = forecaster().fit(series[:split]).backtest(series, steps, level=0.9)
+        rows[name] = {
+            "coverage": table["observed"].between(table["lower"], table["upper"]).mean(),
+            "NMSE": 1 - r2_score(table["observed"], table["forecast"]),
+        }
+    return pd.DataFrame(rows).T
+
+
+def real_series() -> pd.DataFrame:
+    """Return the one-step NMSE on the last quarter of each series.
+
+    No default was chosen on those without a star. The others had a say in the rule for the lags.
+    """
+    from statsmodels.datasets import elec_equip, elnino, interest_inflation, nile
+
+    macro, germany = qrc.datasets.load_macro(), interest_inflation.load_pandas().data
+    series = {
+        "German long-term interest rate": germany["R"],
+        "German inflation": germany["Dp"],
+        "US consumption": macro["realcons"],
+        "US government spending": macro["realgovt"],
+        "US real interest rate": macro["realint"],
+        "US real GDP": macro["realgdp"],
+        "US investment": macro["realinv"],
+        "US money supply": macro["m1"],
+        "US Treasury bill rate *": macro["tbilrate"],
+        "Nile flow *": nile.load_pandas().data["volume"],
+        "El Nino sea temperature *": elnino.load_pandas().data.iloc[:, 1:].stack(),
+        "electrical equipment orders *": elec_equip.load().data.iloc[:, 0],
+    }
+    rows = {}
+    for name, column in series.items():
+        values, split = column.to_numpy(float), 3 * len(column) // 4
+        rows[name] = {
+            "rows": len(values),
+            "default": 1 - forecaster().fit(values[:split]).score(values),
+            "reservoir alone": 1 - forecaster(lags=0).fit(values[:split]).score(values),
+            "ridge on 12 lags": 1 - r2_score(values[split:], lag_ridge(values, split, 12)),
+            "ridge on 24 lags": 1 - r2_score(values[split:], lag_ridge(values, split, 24)),
+            "persistence": 1 - r2_score(values[split:], values[split - 1 : -1]),
+        }
+    return pd.DataFrame(rows).T
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (lorenz, co2, coverage, real_series)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts, help="real_series needs statsmodels")
+    only = parser.parse_args().only
+    warnings.filterwarnings("ignore", "The closed loop left")
+    for title, part in parts.items():
+        if only in (None, title):
+            print(title, part().to_string(float_format="%.3g"), "", sep="\n")

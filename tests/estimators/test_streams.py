@@ -1,0 +1,120 @@
+import pickle
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.exceptions import NotFittedError
+
+from tests.estimators.helpers import (
+    BACKENDS,
+    Metered,
+    assert_close,
+    dated,
+    regressor,
+    small,
+    task,
+    transformer,
+)
+
+X, y = task(200, 2)
+
+
+def in_parts(model, inputs, targets, cuts, **options):
+    for begin, end in zip([0, *cuts], [*cuts, len(inputs)], strict=True):
+        model.partial_fit(inputs[begin:end], targets[begin:end], **options)
+    return model
+
+
+@pytest.mark.parametrize("backend", [*BACKENDS.values(), "aer"], ids=[*BACKENDS, "aer"])
+def test_a_stream_gives_the_rows_of_one_call(backend):
+    model = regressor(backend, reservoir=[small(), small(seed=1)], ridge=1e-3).fit(X[:60], y[:60])
+    expected, stream = model.predict(X[60:72]), model.stream()
+    model.fit(X[100:130], y[100:130])
+    outputs = [stream.step(X[60]), stream.step(X[61].tolist()), *stream.run(X[62:70])]
+    stream = pickle.loads(pickle.dumps(stream))
+    assert_close([*outputs, stream.step(X[70]), stream.step(X[71])], expected)
+
+
+def test_a_stream_starts_after_any_history_and_survives_bad_rows():
+    model = transformer().fit(X[:60, :1])
+    for history in [], X[100:150, :1]:
+        stream = model.stream(history)
+        for row, message in (np.nan, "NaN"), (None, "NaN"), ([1, 2], "1 channels"), ("a", "real"):
+            with pytest.raises(ValueError, match=message):
+                stream.step(row)
+        assert_close(stream.step(2), model.transform([[2]], history)[0])
+
+
+def test_a_stream_checks_the_names_of_a_pandas_row():
+    table = pd.DataFrame(X, columns=["a", "b"])
+    model = transformer().fit(table[:60])
+    assert_close(model.stream().step(table.iloc[60]), model.transform(table[60:61])[0])
+    with pytest.raises(ValueError, match="same order"):
+        model.stream().step(table.iloc[60][["b", "a"]])
+
+
+@pytest.mark.parametrize("backend", BACKENDS.values(), ids=BACKENDS)
+@given(cuts=st.sets(st.integers(1, 149), min_size=1, max_size=4))
+def test_partial_fit_gives_the_readout_of_one_fit(backend, cuts):
+    settings = {"ridge": 1e-5, "washout": 20}
+    whole = regressor(backend, **settings).fit(X[:150], y[:150])
+    model = regressor(backend, **settings)
+    in_parts(model, X[:150], y[:150], sorted(cuts), scale_from=X[:150])
+    for rows in X[150:], X:
+        assert_close(model.predict(rows), whole.predict(rows), 1e-6)
+
+
+def test_partial_fit_chooses_the_same_penalty_in_fixed_memory():
+    inputs, targets = task(6000)
+    targets += np.random.default_rng(1).normal(0, 30, len(targets))
+    whole = regressor(BACKENDS["shots"], washout=50).fit(inputs, targets)
+    model = regressor(BACKENDS["shots"], washout=50)
+    in_parts(model, inputs[:3000], targets[:3000], range(100, 3000, 100), scale_from=inputs)
+    size = len(pickle.dumps(model))
+    in_parts(model, inputs[3000:], targets[3000:], range(100, 3000, 100))
+    assert len(pickle.dumps(model)) < size + 100
+    assert model.ridge_ == whole.ridge_ > 1e-6
+    assert_close(model.predict(inputs), whole.predict(inputs), 1e-6)
+
+
+def test_partial_fit_follows_dates_from_one_row_on():
+    table, settings = dated(X, "MS"), {"ridge": 1e-5, "washout": 3}
+    model = regressor(**settings).partial_fit(table[:1], y[:1], scale_from=X[:150])
+    with pytest.raises(NotFittedError, match="washout"):
+        model.predict(table[1:])
+    in_parts(model, table[1:150], y[1:150], [1, 2, 50])
+    whole = regressor(**settings).fit(table[:150], y[:150])
+    assert_close(model.predict(table[150:]), whole.predict(table[150:]), 1e-6)
+    before = joblib.hash(model)
+    for rows in slice(140, 160), slice(151, 160):
+        with pytest.raises(ValueError, match="directly follow"):
+            model.partial_fit(table[rows], y[rows])
+    assert joblib.hash(model) == before
+
+
+def test_partial_fit_takes_further_series_of_their_own():
+    parts, targets = np.split(X, 4), np.split(y, 4)
+    model = regressor(ridge=1e-5).partial_fit(parts[:2], targets[:2], scale_from=X)
+    model.partial_fit(parts[2:3], targets[2:3]).partial_fit(parts[3], targets[3])
+    assert_close(model.predict(parts), regressor(ridge=1e-5).fit(parts, targets).predict(parts))
+
+
+def test_partial_fit_says_when_the_first_rows_gave_the_wrong_scale():
+    with pytest.warns(UserWarning, match="scale_from"):
+        regressor().fit(X[:50], y[:50]).partial_fit(3 * X[50:], y[50:])
+    with pytest.raises(ValueError, match="Channel 0 of X varies"):
+        regressor().partial_fit(X[:1], y[:1]).partial_fit(X[1:], y[1:])
+    with pytest.raises(ValueError, match="2 columns, and had 1"):
+        regressor().fit(X, y).partial_fit(X, X)
+
+
+def test_streams_and_parts_run_each_measured_row_once():
+    Metered.rows = 0
+    model = in_parts(regressor(Metered()), X[:90], y[:90], [30, 60], scale_from=X)
+    stream = model.stream(X[:150])
+    stream.step(X[150])
+    stream.run(X[151:160])
+    assert Metered.rows == 100
