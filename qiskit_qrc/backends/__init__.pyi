@@ -1,6 +1,13 @@
 from .aer import AerDensityBackend as AerDensityBackend
 from .base import Backend as Backend
 from .direct import DirectBackend as DirectBackend
+from .hardware import BudgetError as BudgetError
+from .hardware import HardwareBackend as HardwareBackend
+from .hardware import HardwarePlan as HardwarePlan
+from .hardware import HardwareResult as HardwareResult
+from .hardware import JobError as JobError
+from .hardware import JobRecord as JobRecord
+from .hardware import StoreError as StoreError
 from .moments import ConvergenceError as ConvergenceError
 from .moments import ExactMoments as ExactMoments
 from .moments import InputLaw as InputLaw

@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+from qiskit.providers import BackendV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
-from .._resources import require_memory
+from .._resources import cached, require_memory
+from ..circuits import ProductFormula
 from ..reservoirs import Reservoir
 from .aer_noise import check_noise_applies, measurement_matrix
 from .aer_program import AerProgram, AerStep, native_step
+from .device import DeviceCircuits, DeviceModel, check_compilation
+from .device.rehearsal import DeviceProgram, device_step
 from .direct import DirectBackend
 from .program import Program
 from .simulator import SimulatorBackend
@@ -30,6 +34,9 @@ class AerDensityBackend(SimulatorBackend):
         basis_gates: Compile each step into these gates first, on fully connected qubits, so that
             errors on gates such as ``cx`` apply to the evolution.
         options: Further options of ``AerSimulator``, such as ``{"device": "GPU"}``.
+        device_model: The device to rehearse. :meth:`from_device` sets it and the next two.
+        qubits: The device's qubits to use.
+        product_formula: How the device approximates Hamiltonian evolution.
     """
 
     def __init__(
@@ -41,6 +48,9 @@ class AerDensityBackend(SimulatorBackend):
         window: int | None = None,
         basis_gates: Sequence[str] | None = None,
         options: dict[str, Any] | None = None,
+        device_model: DeviceModel | None = None,
+        qubits: Sequence[int] | None = None,
+        product_formula: ProductFormula | None = None,
     ) -> None:
         self.noise_model = noise_model
         self.shots = shots
@@ -48,13 +58,52 @@ class AerDensityBackend(SimulatorBackend):
         self.window = window
         self.basis_gates = basis_gates
         self.options = options
+        self.device_model = device_model
+        self.qubits = qubits
+        self.product_formula = product_formula
         self.validate()
+
+    @classmethod
+    def from_device(
+        cls,
+        device: BackendV2,
+        *,
+        shots: int | None = None,
+        seed: int | None = None,
+        window: int | None = None,
+        qubits: Sequence[int] | None = None,
+        product_formula: ProductFormula | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> "AerDensityBackend":
+        """Return a rehearsal: the circuit that ``HardwareBackend`` would run, under Aer's noise.
+
+        Gate, idle and readout errors follow the device's calibration, on just the qubits in use.
+        Nothing is submitted, and the result keeps no link to an account. A device always rewinds,
+        so give the ``window`` and ``shots`` of the real run, or call ``hardware.rehearsal()``.
+
+        Args:
+            device: A real or fake device, or an ``AerSimulator`` with a noise model of its own.
+            qubits: The device's qubit for each of the reservoir's; ``None`` picks a good line.
+            product_formula: Approximates Hamiltonian evolution; ``None`` is exact.
+
+        The other arguments are those of the class.
+        """
+        return cls(
+            shots=shots,
+            seed=seed,
+            window=window,
+            options=options,
+            device_model=DeviceModel.of(device),
+            qubits=qubits,
+            product_formula=product_formula,
+        )
 
     @classmethod
     def from_simulator(cls, simulator: AerSimulator) -> "AerDensityBackend":
         """Return a backend with a simulator's noise model, seed and options.
 
-        Values are exact unless the simulator's ``shots`` were changed from Aer's default.
+        Values are exact unless the simulator's ``shots`` were changed from Aer's default. A
+        simulator with a coupling map, as from ``AerSimulator.from_backend``, is a device.
         """
         defaults = AerSimulator().options
         options = {
@@ -69,6 +118,8 @@ class AerDensityBackend(SimulatorBackend):
         options.pop("enable_truncation", None)
         noise_model, shots = options.pop("noise_model", None), options.pop("shots", None)
         seed = options.pop("seed_simulator", None)
+        if simulator.coupling_map is not None:
+            return cls.from_device(simulator, shots=shots, seed=seed, options=options or None)
         return cls(noise_model, shots=shots, seed=seed, options=options or None)
 
     def validate(self) -> None:
@@ -77,6 +128,16 @@ class AerDensityBackend(SimulatorBackend):
         if self.noise_model is not None and not isinstance(self.noise_model, NoiseModel):
             raise ValueError(
                 f"noise_model must be an Aer NoiseModel, got {type(self.noise_model).__name__}."
+            )
+        check_compilation(self.qubits, self.product_formula)
+        if self.device_model is None:
+            misplaced = self.qubits is not None or self.product_formula is not None
+        else:
+            misplaced = self.noise_model is not None or self.basis_gates is not None
+        if misplaced or not isinstance(self.device_model, DeviceModel | None):
+            raise ValueError(
+                "Use either noise_model and basis_gates, or AerDensityBackend.from_device(device) "
+                "with qubits and product_formula: a device brings its own gates and noise."
             )
         fixed = {"method", "noise_model", "shots", "enable_truncation"} & set(self.options or {})
         if fixed:
@@ -90,7 +151,16 @@ class AerDensityBackend(SimulatorBackend):
         width = reservoir.num_qubits
         size = 16 * 4 ** int(width) * (12 + 2 * int(reservoir.virtual_nodes))
         require_memory(size, f"Aer on {width} qubits")
-        return AerProgram(reservoir, self._step(reservoir), self.options or {})
+        model, formula = self.device_model, self.product_formula
+        if model is None:
+            return AerProgram(reservoir, self._step(reservoir), self.options or {})
+        qubits = None if self.qubits is None else tuple(self.qubits)
+        step = cached(
+            ("rehearsal", model.key, reservoir.cache_key(), qubits, formula),
+            20 * 4 ** int(width) * len(reservoir.readout().paulis),
+            lambda: device_step(DeviceCircuits(reservoir, model, qubits, formula)),
+        )
+        return DeviceProgram(reservoir, step, self.options or {})
 
     def _step(self, reservoir: Reservoir) -> AerStep:
         noise_model = self.noise_model if self._is_noisy else None
@@ -108,4 +178,5 @@ class AerDensityBackend(SimulatorBackend):
 
     def _pilot(self, reservoir: Reservoir) -> Program:
         # Without noise the settled state and the washout belong to the reservoir alone.
-        return (self if self._is_noisy else DirectBackend()).compile(reservoir, 0)
+        noisy = self._is_noisy or self.device_model is not None
+        return (self if noisy else DirectBackend()).compile(reservoir, 0)

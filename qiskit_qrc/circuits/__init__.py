@@ -1,4 +1,4 @@
-"""Gates and their synthesis. Importing it loads none of OpenFermion, scikit-learn and matplotlib."""
+"""Gates and their synthesis. This imports no OpenFermion, scikit-learn or matplotlib."""
 
 from .encoding import AmplitudeEncodingGate, AngleEncodingGate, EncodingGate, resolve_encoding
 from .evolution import EvolutionGate, circuit_unitary

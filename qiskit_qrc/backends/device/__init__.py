@@ -1,0 +1,14 @@
+"""A reservoir compiled for one device: what the hardware runs and a rehearsal simulates."""
+
+from .compilation import DeviceCircuits, check_compilation, encoding_angles
+from .model import DeviceModel
+from .settings import Setting, measurement_settings
+
+__all__ = [
+    "DeviceCircuits",
+    "DeviceModel",
+    "Setting",
+    "check_compilation",
+    "encoding_angles",
+    "measurement_settings",
+]

@@ -1,0 +1,100 @@
+"""A device's gates and calibration, apart from the account that it came from."""
+
+import copy
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from qiskit.circuit.library import get_standard_gate_name_mapping
+from qiskit.providers import BackendV2
+from qiskit.transpiler import Target
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+
+
+def check_device(device: object) -> None:
+    """Raise ``ValueError`` unless ``device`` is a Qiskit backend."""
+    if not isinstance(device, BackendV2):
+        raise ValueError(
+            "device must be a Qiskit BackendV2, such as service.backend(name) or FakeFez(), got "
+            f"{type(device).__name__}. For a batch or a session, pass its backend and mode=."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceModel:
+    """What compiling and rehearsing need of a device. It holds no token, and copies share it.
+
+    Attributes:
+        name: The device's name.
+        target: Its instructions, with their errors and durations.
+        noise_model: An ``AerSimulator``'s own noise. ``None`` derives the noise from ``target``.
+    """
+
+    name: str
+    target: Target = field(repr=False)
+    noise_model: NoiseModel | None = field(default=None, repr=False)
+    key: uuid.UUID = field(default_factory=uuid.uuid4, repr=False)
+
+    @classmethod
+    def of(cls, device: BackendV2) -> "DeviceModel":
+        """Return the device as it is calibrated now."""
+        check_device(device)
+        if not isinstance(device, AerSimulator):
+            return cls(device.name, device.target)
+        # Later additions to the user's model must not reach channels that are already cached.
+        noise = copy.copy(device.options.noise_model or NoiseModel())
+        noise._default_quantum_errors = dict(noise._default_quantum_errors)
+        noise._local_readout_errors = dict(noise._local_readout_errors)
+        noise._local_quantum_errors = {k: dict(v) for k, v in noise._local_quantum_errors.items()}
+        return cls(device.name, device.target, noise)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "DeviceModel":
+        return self
+
+    def gate_names(self) -> list[str]:
+        """Return the instructions that circuits are compiled into."""
+        names = set(self.target.operation_names)
+        standard = get_standard_gate_name_mapping()
+        usable = {name for name in names & set(standard) if 1 <= standard[name].num_qubits <= 2}
+        if usable & {"cz", "cx", "ecr"}:  # a device takes a fractional rzz only for some angles
+            usable -= {"rzz"}
+        noise = self.noise_model
+        if "unitary" in names and (
+            noise is None or noise.is_ideal() or "unitary" in noise.noise_instructions
+        ):
+            usable.add("unitary")
+        return sorted(usable)
+
+    def restricted(self, qubits: Sequence[int], *, calibrated: bool = True) -> Target:
+        """Return the target of just these qubits, numbered from 0 in the order given.
+
+        Without ``calibrated`` it has no errors or durations, so what is compiled for it does not
+        change when the device is calibrated again.
+        """
+        whole, place = self.target, {qubit: index for index, qubit in enumerate(qubits)}
+        properties = whole.qubit_properties if calibrated else None
+        target = Target(
+            num_qubits=len(qubits),
+            dt=whole.dt,
+            qubit_properties=[properties[qubit] for qubit in qubits] if properties else None,
+        )
+        for name in self.gate_names():
+            operation = whole.operation_from_name(name)
+            if name == "unitary" or None in whole[name]:
+                target.add_instruction(operation, name=name)
+                continue
+            on_ours = {
+                tuple(place[qubit] for qubit in where): figures if calibrated else None
+                for where, figures in whole[name].items()
+                if place.keys() >= set(where) and not is_broken(figures)
+            }
+            if on_ours:
+                target.add_instruction(operation, on_ours, name=name)
+        return target
+
+
+def is_broken(figures: Any) -> bool:
+    """Whether an instruction is out of service, which IBM reports as an error of 1."""
+    return figures is not None and (figures.error or 0) >= 1

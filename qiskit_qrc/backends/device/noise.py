@@ -1,0 +1,175 @@
+"""A device's gate, idle and readout noise on the qubits in use, fused into few channels."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from qiskit.circuit import Instruction, QuantumCircuit
+from qiskit.quantum_info import SuperOp
+from qiskit.transpiler import PassManager, Target
+from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDelay, TimeUnitConversion
+from qiskit_aer.noise import NoiseModel
+
+from ..._typing import ComplexArray
+from ..aer_noise import check_noise_applies, reported_signs
+from .compilation import DeviceCircuits
+
+_IDENTITY = np.eye(4, dtype=complex)
+
+
+def is_timed(target: Target) -> bool:
+    """Whether the target says how long its instructions take."""
+    return any(p is not None and p.duration for name in target for p in target[name].values())
+
+
+def schedule(circuit: QuantumCircuit, target: Target) -> QuantumCircuit:
+    """Return ``circuit`` with every gate as late as possible and a delay in each gap."""
+    if not is_timed(target) or not circuit.size():
+        return circuit
+    passes = [TimeUnitConversion, ALAPScheduleAnalysis, PadDelay]
+    return PassManager([kind(target=target) for kind in passes]).run(circuit)
+
+
+class DeviceNoise:
+    """Aer's model of a device, for circuits whose qubits are numbered as the reservoir's.
+
+    Attributes:
+        reported: The mean outcome ±1 of each qubit (row) when it is in ``|0>`` and in ``|1>``.
+    """
+
+    def __init__(self, circuits: DeviceCircuits) -> None:
+        self._target = target = circuits.target
+        given = circuits.model.noise_model
+        if given is None:
+            self._places: Any = range(target.num_qubits)
+            self._model = NoiseModel.from_backend(
+                SimpleNamespace(
+                    version=2, operation_names=list(target), target=target, dt=target.dt
+                )
+            )
+        else:
+            self._places, self._model = circuits.qubits, given
+            if not given.is_ideal():
+                check_noise_applies(given, circuits.place(circuits.step()))
+        self.reported = np.array([reported_signs(self._model, place) for place in self._places])
+        self._errors: dict[Any, ComplexArray] = {}
+        self._channels: dict[Any, ComplexArray] = {}
+
+    def fuse(self, circuit: QuantumCircuit) -> QuantumCircuit:
+        """Return ``circuit`` with its noise, as one ``superop`` for each run of gates on a pair.
+
+        Gates with parameters stay gates. Barriers and measurements are left out.
+        """
+        timed = schedule(circuit, self._target)
+        index = {qubit: place for place, qubit in enumerate(timed.qubits)}
+        fuser = _Fuser()
+        for instruction in timed.data:
+            if instruction.name in ("barrier", "measure"):
+                continue
+            operation, qubits = instruction.operation, tuple(index[q] for q in instruction.qubits)
+            if len(qubits) <= 2 and not instruction.is_parameterized():
+                fuser.add(self._channel(operation, qubits), qubits)
+                continue
+            fuser.keep(operation, qubits)
+            error = self._error(operation, qubits)
+            if error is not None and len(qubits) <= 2:
+                fuser.add(_regroup(error), qubits)
+            elif error is not None:
+                fuser.keep(Instruction("superop", len(qubits), 0, [error]), qubits)
+        return fuser.circuit(timed.num_qubits)
+
+    def _channel(self, operation: Instruction, qubits: tuple[int, ...]) -> ComplexArray:
+        values = (np.asarray(value).tobytes() for value in operation.params)
+        key = (operation.name, operation.label, qubits, *values)
+        if key not in self._channels:
+            if operation.name == "delay":
+                matrix = self._idle(operation, qubits[0])
+            elif operation.name == "reset":
+                matrix = SuperOp(operation).data
+            else:
+                unitary = operation.to_matrix()
+                matrix = np.kron(unitary.conj(), unitary)
+            error = self._error(operation, qubits)
+            self._channels[key] = _regroup(matrix if error is None else error @ matrix)
+        return self._channels[key]
+
+    def _error(self, operation: Instruction, qubits: tuple[int, ...]) -> ComplexArray | None:
+        name, places = operation.label or operation.name, tuple(self._places[q] for q in qubits)
+        error = self._model._local_quantum_errors.get(name, {}).get(places)
+        if error is None:
+            error = self._model._default_quantum_errors.get(name)
+        if error is None:
+            return None
+        if (name, places) not in self._errors:
+            self._errors[name, places] = SuperOp(error).data
+        return self._errors[name, places]
+
+    def _idle(self, delay: Instruction, qubit: int) -> ComplexArray:
+        matrix, passes = _IDENTITY, self._model._pass_manager()
+        if passes is not None:
+            waiting = QuantumCircuit(self._places[qubit] + 1)
+            waiting.append(delay, [self._places[qubit]])
+            for added in passes.run(waiting).data:
+                if added.name != "delay":
+                    matrix = SuperOp(added.operation._quantum_error).data @ matrix
+        return matrix
+
+
+def _regroup(matrix: ComplexArray) -> ComplexArray:
+    """Switch between Qiskit's superoperator and the order in which ``kron`` joins two qubits."""
+    if len(matrix) == 4:
+        return matrix
+    return matrix.reshape([2] * 8).transpose(0, 2, 1, 3, 4, 6, 5, 7).reshape(16, 16)
+
+
+@dataclass
+class _Block:
+    qubits: tuple[int, ...]
+    content: Any  # a matrix, or an instruction that is kept as it is
+
+
+class _Fuser:
+    """Multiplies each channel into the latest block on its qubits, where that covers them all."""
+
+    def __init__(self) -> None:
+        self._blocks: list[_Block] = []
+        self._open: dict[int, _Block] = {}
+
+    def keep(self, operation: Instruction, qubits: tuple[int, ...]) -> None:
+        self._blocks.append(_Block(qubits, operation))
+        for qubit in qubits:
+            self._open.pop(qubit, None)
+
+    def add(self, matrix: ComplexArray, qubits: tuple[int, ...]) -> None:
+        block = self._open.get(qubits[0])
+        if block is None or block is not self._open.get(qubits[-1]):
+            start = np.eye(1)
+            for qubit in qubits:  # a block on one qubit alone moves into the new one
+                earlier = self._open.get(qubit)
+                if earlier is not None and len(earlier.qubits) == 1:
+                    start, earlier.qubits = np.kron(earlier.content, start), ()
+                else:
+                    start = np.kron(_IDENTITY, start)
+            block = _Block(qubits, start)
+            self._blocks.append(block)
+            self._open.update(dict.fromkeys(qubits, block))
+        if qubits == block.qubits:
+            block.content = matrix @ block.content
+        elif len(qubits) == 2:
+            swapped = matrix.reshape(4, 4, 4, 4).transpose(1, 0, 3, 2).reshape(16, 16)
+            block.content = swapped @ block.content
+        else:
+            shape = (4, 4, 16) if qubits[0] == block.qubits[0] else (4, 64)
+            block.content = (matrix @ block.content.reshape(shape)).reshape(16, 16)
+
+    def circuit(self, width: int) -> QuantumCircuit:
+        circuit = QuantumCircuit(width)
+        for block in self._blocks:
+            if block.qubits:
+                operation = block.content
+                if isinstance(operation, np.ndarray):
+                    matrix = np.ascontiguousarray(_regroup(operation), dtype=complex)
+                    operation = Instruction("superop", len(block.qubits), 0, [matrix])
+                circuit.append(operation, block.qubits, copy=False)
+        return circuit

@@ -1,0 +1,17 @@
+"""The same reservoir on a device: planned, budgeted and never paid for twice."""
+
+from .backend import HardwareBackend
+from .errors import BudgetError, JobError, StoreError
+from .outcomes import HardwareResult
+from .plan import HardwarePlan
+from .store import JobRecord
+
+__all__ = [
+    "BudgetError",
+    "HardwareBackend",
+    "HardwarePlan",
+    "HardwareResult",
+    "JobError",
+    "JobRecord",
+    "StoreError",
+]

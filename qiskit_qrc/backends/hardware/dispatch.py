@@ -1,0 +1,157 @@
+"""From a plan to outcomes in the store, such that no interruption pays for a job twice."""
+
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from filelock import Timeout
+
+from ..._resources import progress_bar
+from ..device.compilation import REGISTER
+from .errors import JobError
+from .identity import digest
+from .plan import HardwarePlan, PlannedJob
+from .service import EmptyResultError, Service, explain
+from .simulation import Simulation
+from .store import JobRecord, Store
+
+#: How long the service gets to list a job whose submission was cut off, before it counts as unsent.
+LISTING_SECONDS = 15.0
+
+
+def reconcile(store: Store, records: Sequence[JobRecord], service: Service) -> None:
+    """Learn whether submissions that were cut off had arrived. The store's lock must be held."""
+    for record in records:
+        try:
+            job_id = service.find(record.tag)
+            if job_id is None:
+                time.sleep(LISTING_SECONDS)
+                job_id = service.find(record.tag)
+        except Exception as error:
+            raise JobError(
+                f"The service could not be asked whether the job tagged {record.tag} arrived "
+                f"({error}). Nothing was submitted. Check the connection and run again.",
+                (record.tag,),
+            ) from error
+        if job_id is None:
+            store.write(replace(record, status="unsent", qpu_seconds=0.0))
+        else:
+            store.write(replace(record, status="submitted", job_id=job_id))
+
+
+def submit(store: Store, plan: HardwarePlan, experiment: str, service: Service) -> None:
+    """Send every job, with a record before and after. The store's lock must be held."""
+    first = len(store.records()) + 1
+    with service.opened(plan.max_qpu_seconds - plan.spent_seconds) as send:
+        for number, job in enumerate(plan.planned_jobs, first):
+            pubs = plan.job_pubs(job)
+            record = store.write(_new_record(number, plan, job, experiment, simulated=False))
+            try:
+                job_id = send(pubs, record)
+            except Exception as error:
+                raise JobError(
+                    f"Submitting the job tagged {record.tag} failed ({type(error).__name__}: "
+                    f"{error}). Earlier jobs are kept. Mend the cause and run the same call again: "
+                    "it asks the service whether this job arrived, and sends it only if not.",
+                    (record.tag,),
+                ) from error
+            store.write(replace(record, status="submitted", job_id=job_id))
+
+
+def simulate(store: Store, plan: HardwarePlan, experiment: str, seed: int | None) -> None:
+    """Run every job on this computer. The store's lock must be held."""
+    simulation, first = Simulation(plan.compiled), len(store.records()) + 1
+    with progress_bar(plan.jobs, "HardwareBackend", "job") as bar:
+        for number, job in enumerate(plan.planned_jobs, first):
+            record = _new_record(number, plan, job, experiment, simulated=True)
+            entropy = None if seed is None else int(digest([experiment, record.rows]), 16)
+            result = simulation.run(plan.job_pubs(job), np.random.default_rng(entropy))
+            store.write(replace(record, qpu_seconds=0.0))
+            _keep(store, record, result)
+            store.write(replace(record, status="done", job_id=record.tag))
+            bar.update()
+
+
+def collect(
+    store: Store,
+    records: Sequence[JobRecord],
+    connect: Callable[[], Service],
+    timeout: float | None,
+) -> None:
+    """Put the outcomes of all these jobs in the store, or of all that have any and then raise."""
+    waiting = [r for r in records if r.status != "done" or not store.has_outcomes(r)]
+    if not waiting:
+        return
+    from qiskit_ibm_runtime.exceptions import RuntimeJobTimeoutError
+
+    service, began, errors = connect(), time.monotonic(), {}
+
+    def seconds_left() -> float | None:
+        return None if timeout is None else max(0.0, began + timeout - time.monotonic())
+
+    with progress_bar(len(waiting), "Waiting for the device", "job") as bar:
+        for record in waiting:
+            left, error = seconds_left(), None
+            try:
+                # One reader at a time, since a private job's result can be read only once.
+                with store.lock(f"job-{record.number:06}", -1 if left is None else left):
+                    if not store.has_outcomes(record):
+                        _keep(store, record, service.result(record.name, seconds_left()))
+            except Timeout:
+                error = RuntimeJobTimeoutError("Another process is waiting for it.")
+            except Exception as caught:
+                error = caught
+            charged = service.charged(record.name)
+            with store.lock():
+                latest = store.record(record.number)
+                if error is None and latest.is_live:
+                    latest = replace(latest, status="done")
+                store.write(latest if charged is None else replace(latest, qpu_seconds=charged))
+            if error is not None:
+                errors[record.name] = error
+            bar.update()
+    if errors:
+        stories = [explain(error, job) for job, error in errors.items()]
+        more = [f"{len(stories) - 5} more jobs are in this error's jobs."] * (len(stories) > 5)
+        kept = f"The outcomes of the other {len(records) - len(errors)} job(s) are kept."
+        message = "\n".join([*stories[:5], *more, kept])
+        raise JobError(message, tuple(errors)) from next(iter(errors.values()))
+
+
+def _new_record(
+    number: int, plan: HardwarePlan, job: PlannedJob, experiment: str, *, simulated: bool
+) -> JobRecord:
+    return JobRecord(
+        number=number,
+        status="submitting",
+        job_id=None,
+        tag=f"qrc-{uuid.uuid4().hex[:20]}",
+        device=plan.device,
+        simulated=simulated,
+        qpu_seconds=job.qpu_seconds,
+        qubits=list(plan.qubits),
+        experiment=experiment,
+        rows=[[plan.windows.keys[row] for row in rows] for rows in job.groups],
+        circuits=plan.settings * plan.virtual_nodes,
+        calibrated=job.calibrated,
+    )
+
+
+def _keep(store: Store, record: JobRecord, result: Any) -> None:
+    """Store a result's bits, if they are all there."""
+    count, size = record.circuits, -(-len(record.qubits) // 8)
+    shapes = [(len(rows),) for rows in record.rows for _ in range(count)]
+    try:
+        arrays = [pub.data[REGISTER].array for pub in result]
+        shots = arrays[0].shape[-2]
+    except (TypeError, KeyError, IndexError, AttributeError):
+        raise EmptyResultError from None
+    expected = [(*shape, shots, size) for shape in [*shapes, *[()] * 2 * record.calibrated]]
+    if not shots or [array.shape for array in arrays] != expected:
+        raise EmptyResultError
+    groups = [np.stack(arrays[first : first + count], 1) for first in range(0, len(shapes), count)]
+    outcomes = np.concatenate([np.empty((0, count, shots, size), np.uint8), *groups])
+    store.write_outcomes(record, outcomes, np.array(arrays[len(shapes) :], np.uint8))
