@@ -1,0 +1,117 @@
+"""One table of a model and its classical rivals."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.pipeline import Pipeline
+
+from ..._checks import check_integer
+from ...estimators import ReservoirForecaster
+from ..tuning.splits import variances
+from ..tuning.task import Task
+from .baselines import Baselines, Outcome
+
+_BASELINES = ("persistence", "ridge on lags", "polynomial ridge", "echo state network")
+
+
+def compare(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    test: float = 0.25,
+    validation: float = 0.3,
+    splits: int = 3,
+    horizon: int = 1,
+    exog: Any = None,
+    units: int | None = None,
+    trials: int = 40,
+    seed: int = 0,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Score a model beside persistence, a ridge on lags, a polynomial ridge and an ESN.
+
+    A copy of the model is fitted on the rows before the test rows. The baselines are tuned and
+    fitted on those same rows. The echo state network is left out unless reservoirpy is installed.
+
+    Args:
+        model: A ``ReservoirForecaster``, any scikit-learn regressor, or a dict of either by name.
+        X: A regressor's inputs, or a forecaster's series.
+        y: A regressor's targets.
+        test: The last rows, as a count or a share, on which all are scored.
+        validation: Of the rows before those, the last, on which the baselines are tuned.
+        splits: The number of validation blocks, as in :func:`tune`.
+        horizon: A forecaster is scored on forecasts of 1 to this many steps, from every origin.
+        exog: A forecaster's exogenous channels.
+        units: The size of the echo state network; 0 leaves it out. ``None`` is the largest number
+            of features among the models.
+        trials: The settings of the network to try, by the search that :func:`tune` uses.
+        seed: Draws the network.
+        n_jobs: The number of workers that tune the baselines.
+
+    Returns:
+        A row for each model, the best first, with the test ``nmse`` (averaged over the targets)
+        and ``rmse``, its number of ``features``, whether it is a ``baseline``, and ``settings``.
+    """
+    models = _named(model)
+    task = Task.read(next(iter(models.values())), X, y, exog, horizon)
+    fitted, first = task.split("test", test)
+    variances("test", task.targets[first:])
+    baselines = Baselines.of(task, fitted, first, validation, splits)
+    trials, seed = check_integer("trials", trials), check_integer("seed", seed, 0)
+    has_networks = find_spec("reservoirpy") is not None
+    if units is not None and check_integer("units", units, 0) and not has_networks:
+        raise ImportError("units= needs the echo state networks of reservoirpy. Install it.")
+
+    outcomes = {}
+    for name, each in models.items():
+        copy, predictions = task.fit_predict(each, fitted)
+        outcomes[name] = Outcome(predictions, _feature_count(copy), " ".join(repr(each).split()))
+    if units is None:
+        units = max(outcome.features or 0 for outcome in outcomes.values())
+    rivals = [
+        baselines.persistence(),
+        baselines.lag_ridge((1,), n_jobs),
+        baselines.lag_ridge((2, 3), n_jobs),
+    ]
+    if has_networks and units:
+        rivals.append(baselines.network(max(units, 3), trials, seed, n_jobs))
+    rows = [
+        {
+            "model": name,
+            "nmse": task.nmse(outcome.predictions),
+            "rmse": np.sqrt(np.mean((outcome.predictions - task.targets[first:]) ** 2)),
+            "features": outcome.features,
+            "baseline": name not in models,
+            "settings": outcome.settings,
+        }
+        for name, outcome in (outcomes | dict(zip(_BASELINES, rivals, strict=False))).items()
+    ]
+    table = pd.DataFrame(rows).astype({"features": "Int64"})
+    return table.set_index("model").sort_values("nmse", kind="stable")
+
+
+def _named(model: Any) -> dict[Any, Any]:
+    models = dict(model) if isinstance(model, Mapping) else {type(model).__name__: model}
+    forecasters = [isinstance(each, ReservoirForecaster) for each in models.values()]
+    regressors = [isinstance(e, BaseEstimator) and is_regressor(e) for e in models.values()]
+    if not models or not (all(forecasters) or (all(regressors) and not any(forecasters))):
+        raise ValueError(
+            "model must be a ReservoirForecaster, a scikit-learn regressor, or a dict of models "
+            f"of one of these kinds, got {model!r:.80}."
+        )
+    if taken := [name for name in models if name in _BASELINES]:
+        raise ValueError(f"{taken} is the name of a baseline. Give the model another.")
+    return models
+
+
+def _feature_count(model: Any) -> int | None:
+    """Return how many features the model's readout sees."""
+    last = model[-1] if isinstance(model, Pipeline) else model
+    if hasattr(last, "bank_"):
+        return len(last.bank_.feature_names)
+    return getattr(last, "n_features_in_", None)

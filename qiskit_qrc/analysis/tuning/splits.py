@@ -1,0 +1,85 @@
+"""Chronological splits, on which one set of features scores every penalty."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..._checks import check_integer
+from ..._typing import RealArray
+from ...estimators.readout import PENALTIES, validation_errors
+from ...estimators.sums import Sums
+
+#: Fewer rows than this cannot be fitted on.
+_FEWEST_ROWS = 10
+
+
+def held_out(name: str, size: Any, steps: int) -> int:
+    """Return the first of the last rows that ``size``, a count or a share, holds out."""
+    if isinstance(size, Integral):
+        count = check_integer(name, size, 2)
+    elif isinstance(size, Real) and 0 < float(size) < 1:
+        count = max(2, round(float(size) * steps))
+    else:
+        raise ValueError(f"{name} must be a number of rows or a share in (0, 1), got {size!r}.")
+    if steps - count < _FEWEST_ROWS:
+        raise ValueError(
+            f"{name}={size} leaves {max(0, steps - count)} of {steps} rows to fit on, and at least "
+            f"{_FEWEST_ROWS} are needed. Hold out fewer, or pass a longer series."
+        )
+    return steps - count
+
+
+def variances(name: str, targets: RealArray) -> RealArray:
+    """Return each column's variance, by which its NMSE divides."""
+    constant = np.ptp(targets, axis=0) <= 1e-14 * np.abs(targets).max(axis=0)
+    if constant.any():
+        raise ValueError(
+            f"Target {np.argmax(constant)} is constant on the {len(targets)} {name} rows, so it "
+            "has no NMSE. Hold out more rows, or drop it."
+        )
+    return np.asarray(targets.var(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    """Consecutive blocks of rows. Each after the first is predicted from all that precede it.
+
+    Attributes:
+        ends: Where each block ends.
+        variances: The variance of each target on the validation rows.
+    """
+
+    ends: tuple[int, ...]
+    variances: RealArray
+
+    @classmethod
+    def of(cls, targets: RealArray, validation: Any, splits: int) -> "Splits":
+        """Cut the last ``validation`` rows of ``(steps, targets)`` into ``splits`` blocks."""
+        first = held_out("validation", validation, len(targets))
+        count = min(check_integer("splits", splits), len(targets) - first)
+        ends = np.linspace(first, len(targets), count + 1).round().astype(int)
+        return cls(tuple(ends.tolist()), variances("validation", targets[first:]))
+
+    def blocks(self, washout: int, *columns: RealArray) -> list[Sums]:
+        """Return each block's sums, without the first ``washout`` rows."""
+        if washout >= self.ends[0]:
+            raise ValueError(
+                f"washout={washout} leaves none of the {self.ends[0]} rows before the validation "
+                "rows to fit on. Use a smaller washout or validation, or a longer series."
+            )
+        edges = pairwise((washout, *self.ends))
+        return [Sums.of(*(part[first:last] for part in columns)) for first, last in edges]
+
+    def best_penalty(
+        self, blocks: Sequence[Sums], linear: int = 0, penalties: RealArray = PENALTIES
+    ) -> dict[str, float]:
+        """Return the ``ridge`` with the least ``nmse``, averaged over the targets."""
+        penalties = np.sort(penalties)[::-1]  # of equals, the largest
+        errors = validation_errors(blocks, linear, len(self.variances), penalties)
+        scores = np.mean(np.abs(errors) / self.variances, axis=1) / (self.ends[-1] - self.ends[0])
+        best = np.argmin(scores)
+        return {"ridge": float(penalties[best]), "nmse": float(scores[best])}
