@@ -218,8 +218,11 @@ def main(folder):
 """
 
 
-def test_a_killed_sweep_resumes_to_the_same_table(tmp_path, capsys):
-    script = f"{KILLED}\nmain({str(tmp_path)!r})\ninput()"
+def test_a_killed_sweep_resumes_to_the_same_table(tmp_path, capsys, monkeypatch):
+    # The source may be edited while tests run, and that rightly ends all reuse.
+    monkeypatch.setattr(run, "library_versions", list)
+    pin = f"import {run.__name__} as run; run.library_versions = list"
+    script = f"{pin}\n{KILLED}\nmain({str(tmp_path)!r})\ninput()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
     moment = random.randint(1, 190)
     with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:

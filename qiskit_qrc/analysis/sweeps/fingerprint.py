@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
+from sklearn.utils import check_random_state
 
 _PACKAGE = Path(__file__).parents[2]
 _DEPENDENCIES = ("numpy", "scipy", "pandas", "scikit-learn", "qiskit", "qiskit-aer", "openfermion")
@@ -45,27 +46,34 @@ def fingerprint(value: Any) -> str:
     Functions and classes of installed libraries count by name and version. The user's own count
     by their code and by all that it refers to.
     """
-    return _digest(value, []).hex()[:40]
+    return _digest(value, {}).hex()[:40]
 
 
-def _digest(value: Any, parents: list[int]) -> bytes:
+def _digest(value: Any, seen: dict[int, tuple[int, Any]]) -> bytes:
+    """Hash ``value``. ``seen`` numbers the values that contain it and the definitions so far."""
     kind = type(value)
     digest = hashlib.sha256(kind.__qualname__.encode() + b":")
     if kind is bytes:
         digest.update(value)
     elif value is None or kind in (bool, int, float, complex, str):
         digest.update(ascii(value).encode())
-    elif id(value) in parents:
-        digest.update(b"cycle %d" % parents.index(id(value)))
+    elif id(value) in seen:
+        digest.update(b"seen %d" % seen[id(value)][0])
     else:
-        parts = [_digest(part, [*parents, id(value)]) for part in _parts(value)]
-        digest.update(b"".join(sorted(parts) if kind in (set, frozenset) else parts))
+        seen[id(value)] = len(seen), value
+        if kind in (set, frozenset):  # their order differs between processes
+            parts = sorted(_digest(item, dict(seen)) for item in value)
+        else:
+            parts = [_digest(part, seen) for part in _parts(value)]
+        digest.update(b"".join(parts))
+        if not isinstance(value, FunctionType | ModuleType | type):
+            del seen[id(value)]
     return digest.digest()
 
 
 def _parts(value: Any) -> Any:
     """Return the simpler values that ``value`` is made of."""
-    if type(value) in (list, tuple, set, frozenset):
+    if type(value) in (list, tuple):
         return value
     if type(value) in (dict, MappingProxyType):
         return value.items()
@@ -81,6 +89,8 @@ def _parts(value: Any) -> Any:
             for step in value.data
         ]
         return value.num_qubits, value.num_clbits, value.global_phase, steps
+    if value is check_random_state(None):  # NumPy's global generator, which SciPy's laws hold
+        return ()
     if isinstance(value, ModuleType):
         if _is_library(value.__name__):
             return _library_name(value.__name__, "")
@@ -100,7 +110,7 @@ def _parts(value: Any) -> Any:
     if isinstance(value, cached_property):
         return (value.func,)
     if callable(value) and hasattr(value, "__wrapped__") and not hasattr(value, "__self__"):
-        return type(value), value.__wrapped__
+        return (value.__wrapped__,)
     if isinstance(value, classmethod):
         return (value.__func__,)
     return _reduced(value)
@@ -116,7 +126,7 @@ def _reduced(value: Any) -> list[Any]:
             "result could be stale. Create it inside the function, or leave out folder=."
         ) from None
     if isinstance(parts, str):
-        return [type(value), getattr(value, "__module__", None), parts]
+        return _library_name(getattr(value, "__module__", None) or "", parts)
     return [list(part) if isinstance(part, Iterator) else part for part in parts]
 
 

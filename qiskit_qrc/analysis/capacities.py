@@ -1,0 +1,211 @@
+"""Linear memory and information-processing capacity, exact and estimated."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .._checks import check_integer, check_real, check_series
+from .._typing import RealArray
+from ..backends import ExactMoments
+from ..reservoirs import Reservoir
+from ..targets import Factor, Target, Term
+
+_MOST_TARGETS = 200_000
+#: Values of targets that are held at once.
+_BLOCK = 2**22
+
+#: A product of polynomials, as ``(lag, channel, degree)`` for each factor.
+_Product = list[tuple[int, int, int]]
+
+
+def capacity(
+    reservoir: Reservoir | ExactMoments,
+    *,
+    max_degree: int = 3,
+    max_lag: int | Sequence[int] = 10,
+    ridge: float = 0.0,
+    channels: int = 1,
+) -> pd.DataFrame:
+    """Return the exact information-processing capacity: the performance on orthogonal targets.
+
+    The targets are products ``Π P_n(u_(k-lag))`` of the polynomials that are orthogonal for the
+    input law: Legendre's, for a uniform one. They are uncorrelated, so their capacities add up to
+    at most the number of independent features.
+
+    Args:
+        reservoir: A reservoir, or its ``ExactMoments`` for other inputs, shots, noise or a window.
+        max_degree: The largest total degree.
+        max_lag: The oldest input, or a list with one for each degree. Lag 0 is the present.
+        ridge: The readout's penalty.
+        channels: The number of channels, for moments with ``independent_inputs=True``.
+
+    Returns:
+        A row for each target: ``degree``, ``lag`` (its oldest input), ``target``, ``capacity``.
+    """
+    products = _products(max_degree, max_lag, check_integer("channels", channels))
+    check_real("ridge", ridge, 0)
+    moments = reservoir if isinstance(reservoir, ExactMoments) else ExactMoments(reservoir)
+    polynomials = _orthonormal(moments.law.values, moments.law.weights, max_degree)
+    products = [each for each in products if all(n < len(polynomials) for *_, n in each)]
+    scores = []
+    for each in products:
+        factors = tuple(Factor(polynomials[n], lag, channel) for lag, channel, n in each)
+        scores.append(moments.performance(Target((Term(1.0, factors),)), ridge))
+    return _table(products, channels).assign(capacity=scores)
+
+
+def memory_capacity(
+    reservoir: Reservoir | ExactMoments, *, max_lag: int = 30, ridge: float = 0.0
+) -> pd.DataFrame:
+    """Return the exact performance on ``u_(k-lag)`` from lag 0 on: degree 1 of :func:`capacity`."""
+    return capacity(reservoir, max_degree=1, max_lag=max_lag, ridge=ridge)
+
+
+def estimate_capacity(
+    features: Any,
+    inputs: Any,
+    *,
+    max_degree: int = 3,
+    max_lag: int | Sequence[int] = 10,
+    washout: int = 0,
+    significance: float = 0.01,
+) -> pd.DataFrame:
+    """Estimate :func:`capacity` from any features: of a device, or of a classical model.
+
+    A least-squares fit of ``r`` features to ``T`` rows explains about ``r / T`` of any target by
+    chance. That share is taken off, and a fit that chance could give counts as 0.
+
+    Args:
+        features: Shape ``(steps, features)``; row k was read after input k.
+        inputs: The i.i.d. inputs, of any law, with shape ``(steps,)`` or ``(steps, channels)``.
+        max_degree: The largest total degree.
+        max_lag: The oldest input, or a list with one for each degree.
+        washout: The first rows to leave out. At least ``max_lag`` always are.
+        significance: About the probability that any target of the table passes by chance.
+
+    Returns:
+        The columns of :func:`capacity`, then the fit's ``r_squared`` and its ``threshold``.
+    """
+    features, inputs = check_series("features", features), check_series("inputs", inputs)
+    if len(features) != len(inputs):
+        raise ValueError(
+            f"features has {len(features)} rows and inputs has {len(inputs)}. Pass a row of "
+            "features for each input, and leave out the first ones with washout=."
+        )
+    if not 0 < check_real("significance", significance) < 1:
+        raise ValueError(f"significance must be between 0 and 1, got {significance!r}.")
+    products = _products(max_degree, max_lag, inputs.shape[1])
+    first = max(check_integer("washout", washout, 0), max(each[-1][0] for each in products))
+    rows = len(inputs) - first
+    if rows < 2 * features.shape[1] + 2:
+        raise ValueError(
+            f"{max(rows, 0)} rows are left after the first {first}, and {features.shape[1]} "
+            f"features need at least {2 * features.shape[1] + 2}. Use a longer series."
+        )
+    weights = np.full(len(inputs), 1 / len(inputs))
+    values = [[p(u) for p in _orthonormal(u, weights, max_degree)] for u in inputs.T]
+    products = [each for each in products if all(n < len(values[c]) for _, c, n in each)]
+
+    basis = _span(features[first:])
+    rank, leverage = basis.shape[1], np.sum(basis**2, axis=1)
+    explained, chance = np.empty((2, len(products)))
+    size = max(1, _BLOCK // rows)
+    for start in range(0, len(products), size):
+        block = slice(start, start + size)
+        targets = np.array(
+            [
+                math.prod(values[c][n][first - lag : len(inputs) - lag] for lag, c, n in each)
+                for each in products[block]
+            ]
+        )
+        targets -= targets.mean(axis=1, keepdims=True)
+        targets /= np.maximum(np.linalg.norm(targets, axis=1, keepdims=True), 1e-12)
+        explained[block] = np.sum((targets @ basis) ** 2, axis=1)
+        chance[block] = targets**2 @ leverage
+
+    share, threshold = rank / (rows - 1), np.zeros(len(products))
+    if rank:
+        # A target that is large where the features are is fitted better by chance than noise is.
+        quantile = stats.beta.isf(significance / len(products), rank / 2, (rows - 1 - rank) / 2)
+        threshold = 1 - (1 - quantile) ** np.maximum(1, chance / share)
+    scores = np.where(explained > threshold, np.clip((explained - share) / (1 - share), 0, 1), 0.0)
+    table = _table(products, inputs.shape[1])
+    return table.assign(capacity=scores, r_squared=explained, threshold=threshold)
+
+
+def _span(features: RealArray) -> RealArray:
+    """Return orthonormal columns for the centred features, whatever their units."""
+    sizes = np.abs(features).max(axis=0)
+    centred = features - features.mean(axis=0)
+    spreads = np.linalg.norm(centred, axis=0)
+    varying = spreads > 1e-13 * math.sqrt(len(features)) * np.maximum(sizes, sizes.max() / 10)
+    vectors, strengths, _ = np.linalg.svd(
+        centred[:, varying] / spreads[varying], full_matrices=False
+    )
+    return np.asarray(vectors[:, strengths > 1e-10])
+
+
+def _products(max_degree: int, max_lag: Any, channels: int) -> list[_Product]:
+    degrees = range(1, check_integer("max_degree", max_degree) + 1)
+    given = list(max_lag) if np.ndim(max_lag) == 1 else [max_lag] * len(degrees)
+    if len(given) != len(degrees):
+        raise ValueError(f"max_lag must be one lag, or one for each of {len(degrees)} degrees.")
+    reaches = {n: check_integer("max_lag", lag, 0) for n, lag in zip(degrees, given, strict=True)}
+    count = sum(math.comb(channels * (lag + 1) + n - 1, n) for n, lag in reaches.items())
+    if count > _MOST_TARGETS:
+        raise ValueError(
+            f"These degrees and lags give {count} targets, and the limit is {_MOST_TARGETS}. Give "
+            "higher degrees shorter lags, as in max_lag=[30, 15, 8]."
+        )
+    products = [
+        [(lag, channel, power) for (lag, channel), power in Counter(chosen).items()]
+        for n, reach in reaches.items()
+        for chosen in combinations_with_replacement(product(range(reach + 1), range(channels)), n)
+    ]
+    return sorted(products, key=lambda each: (sum(n for *_, n in each), each[-1][0]))
+
+
+def _table(products: list[_Product], channels: int) -> pd.DataFrame:
+    def name(lag: int, channel: int, degree: int) -> str:
+        step = f"k-{lag}" if lag else "k"
+        return f"P{degree}[{step}, {channel}]" if channels > 1 else f"P{degree}[{step}]"
+
+    rows = [
+        (sum(n for *_, n in each), each[-1][0], " ".join(name(*factor) for factor in each))
+        for each in products
+    ]
+    return pd.DataFrame(rows, columns=["degree", "lag", "target"])
+
+
+@dataclass(frozen=True)
+class _Polynomial:
+    """The last of ``b_n P_(n+1) = (u - a_n) P_n - b_(n-1) P_(n-1)``, for these ``(a, b)``."""
+
+    recurrence: tuple[tuple[float, float], ...]
+
+    def __call__(self, values: RealArray) -> RealArray:
+        before, current = np.zeros_like(values), np.ones_like(values)
+        for centre, norm in self.recurrence:
+            before, current = norm * current, ((values - centre) * current - before) / norm
+        return current
+
+
+def _orthonormal(values: RealArray, weights: RealArray, degree: int) -> list[_Polynomial]:
+    """Return a law's orthonormal polynomials from degree 0 on; ``n`` values have only ``n``."""
+    distinct = len(np.unique(values))
+    if distinct < 2:
+        raise ValueError("The inputs are constant, so there is nothing to remember.")
+    polynomials = [_Polynomial(())]
+    for _ in range(min(degree, distinct - 1)):
+        last = polynomials[-1]
+        centre = float(weights @ (values * last(values) ** 2))
+        norm = math.sqrt(weights @ _Polynomial((*last.recurrence, (centre, 1.0)))(values) ** 2)
+        polynomials.append(_Polynomial((*last.recurrence, (centre, norm))))
+    return polynomials

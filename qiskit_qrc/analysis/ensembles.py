@@ -1,0 +1,122 @@
+"""Means and intervals over random draws, from the tidy tables that :func:`sweep` returns."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from .._checks import as_floats, check_integer, check_real
+from .._typing import RealArray
+
+
+def mean_interval(
+    table: pd.DataFrame, by: str | Sequence[str], value: str = "value", *, confidence: float = 0.95
+) -> pd.DataFrame:
+    """Return the ``mean`` of a column in each group, with its Student-t interval.
+
+    The other columns are those of ``by``, ``standard_error``, ``low`` and ``high``. A group with
+    one row has no interval.
+    """
+    keys = [by] if isinstance(by, str) else list(by)
+    _check_columns(table, [*keys, value])
+    groups = table.groupby(keys, sort=False, dropna=False)[value]
+    mean, error = groups.mean(), groups.sem()
+    half = error * stats.t.isf((1 - _level(confidence)) / 2, groups.count() - 1)
+    columns = {"mean": mean, "standard_error": error, "low": mean - half, "high": mean + half}
+    return pd.DataFrame(columns).reset_index()
+
+
+def bootstrap_interval(
+    draws: Any,
+    statistic: Callable[[RealArray], Any] = np.asarray,
+    *,
+    resamples: int = 2000,
+    confidence: float = 0.95,
+    seed: int = 0,
+) -> tuple[Any, Any, Any]:
+    """Return a statistic of the mean over draws, and the ends of its percentile interval.
+
+    Args:
+        draws: An array with a row for each draw. Rows are resampled whole.
+        statistic: Takes the mean row, and returns a number or an array. By default, the mean.
+        resamples: The number of bootstrap replicates.
+        confidence: The interval's level.
+        seed: Picks the replicates.
+    """
+    estimate, result = _bootstrap(draws, statistic, resamples, confidence, seed)
+    return estimate, *result.confidence_interval
+
+
+def retention_ratios(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
+    """Return an ensemble's ``R_j = E‖Δ_j‖² / E‖Δ_(j-1)‖²`` with bootstrap intervals (Eq. S99).
+
+    Args:
+        table: :func:`paired_runs` or :func:`lag_influence` of each draw, with a column ``seed``.
+        options: Those of :func:`bootstrap_interval`.
+
+    Returns:
+        The columns ``lag`` (which is ``j``), ``ratio``, ``low`` and ``high``.
+    """
+    lags, sums = _sums(table)
+    ratio, low, high = bootstrap_interval(sums, lambda mean: mean[1] / mean[0], **options)
+    return pd.DataFrame({"lag": lags, "ratio": ratio, "low": low, "high": high})
+
+
+def decorrelation_error(
+    table: pd.DataFrame, *, resamples: int = 10_000, confidence: float = 0.95, seed: int = 0
+) -> tuple[float, float, float]:
+    """Return ``ε = max_j |R_j - q|`` and an interval that holds for all lags at once (Eq. S100).
+
+    ``table`` is as for :func:`retention_ratios`, with each draw's :func:`gue_retention` in a
+    column of that name; ``q`` is their mean.
+    """
+    _, sums = _sums(table, "gue_retention")
+    gaps, result = _bootstrap(
+        sums, lambda mean: mean[1] / mean[0] - mean[2], resamples, confidence, seed
+    )
+    largest = np.abs(result.bootstrap_distribution - gaps[:, None]).max(axis=0)
+    error, radius = float(np.abs(gaps).max()), float(np.quantile(largest, confidence))
+    return error, max(0.0, error - radius), error + radius
+
+
+def _sums(table: pd.DataFrame, *plain: str) -> tuple[Any, RealArray]:
+    """Return the lags, and ``(draws, columns, lags)`` of ``I_j``, ``I_(j+1)`` and ``plain``."""
+    _check_columns(table, ["seed", "lag", "influence", "retention", *plain])
+    if table.duplicated(["seed", "lag"]).any():
+        raise ValueError("table has several rows for a seed and lag. Pass one ensemble at a time.")
+    wide: Any = table.pivot(index="seed", columns="lag")
+    columns = [wide["influence"], wide["influence"] * wide["retention"]]
+    return wide["influence"].columns, np.stack([*columns, *(wide[name] for name in plain)], axis=1)
+
+
+def _bootstrap(
+    draws: Any, statistic: Callable[[RealArray], Any], resamples: int, confidence: float, seed: int
+) -> tuple[Any, Any]:
+    rows = as_floats("draws", draws)
+    if rows.ndim == 0 or len(rows) < 2 or not np.isfinite(rows).all():
+        raise ValueError("An interval needs at least two draws, with no missing values.")
+    result = stats.bootstrap(
+        (np.arange(len(rows)),),
+        lambda chosen: statistic(rows[chosen.astype(int)].mean(axis=0)),
+        n_resamples=check_integer("resamples", resamples),
+        confidence_level=_level(confidence),
+        vectorized=False,
+        method="percentile",
+        rng=check_integer("seed", seed, 0),
+    )
+    return statistic(rows.mean(axis=0)), result
+
+
+def _level(confidence: float) -> float:
+    if not 0 < check_real("confidence", confidence) < 1:
+        raise ValueError(f"confidence must be between 0 and 1, got {confidence!r}.")
+    return confidence
+
+
+def _check_columns(table: pd.DataFrame, names: list[str]) -> None:
+    if not isinstance(table, pd.DataFrame):
+        raise ValueError(f"table must be a DataFrame, got {type(table).__name__}.")
+    if missing := [name for name in names if name not in table]:
+        raise ValueError(f"table lacks the columns {missing}; it has {list(table)}.")

@@ -1,0 +1,167 @@
+"""How a reservoir forgets: influence, retention and the echo-state property."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._checks import check_integer
+from ..backends import ExactMoments
+from ..backends.dense import to_coordinates
+from ..hamiltonians import as_hamiltonian, as_matrix
+from ..reservoirs import Reservoir
+from .differences import DifferenceMap
+
+#: A random difference that has shrunk by this factor has no part that lasts.
+_FORGOTTEN = 1e-8
+_ECHO_HISTORIES = 4
+
+
+def lag_influence(reservoir: Reservoir, max_lag: int = 10, **options: Any) -> pd.DataFrame:
+    """Return the exact ``I_τ = E ‖ρ - ρ'‖² / 2`` of redrawing the input ``τ`` steps ago (Eq. 4).
+
+    The columns are ``lag``, ``influence`` and ``retention``, which is ``I_(τ+1) / I_τ``.
+    ``options`` go to :class:`~qiskit_qrc.ExactMoments`. Beyond its sizes, use :func:`paired_runs`.
+    """
+    lags = np.arange(1, check_integer("max_lag", max_lag) + 1)
+    influence = ExactMoments(reservoir, **options).influence(max_lag + 1)
+    return _table(lags, influence[:-1], influence[1:], influence[:-1])
+
+
+def retention(reservoir: Reservoir, difference: Any, *, distribution: Any = None) -> float:
+    """Return ``q = E_u ‖Φ_u(Δ)‖² / ‖Δ‖²``, the share of a difference that one step keeps (Eq. 5).
+
+    Args:
+        reservoir: Any reservoir.
+        difference: A traceless Hermitian operator on the memory qubits: a matrix, a Pauli label
+            or a ``SparsePauliOp``. The retention of 0 is 0.
+        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
+    """
+    step = DifferenceMap(reservoir, distribution, 1, 0, "cpu")
+    matrix = as_matrix(as_hamiltonian(difference, reservoir.memory_qubits, name="difference"))
+    norm = np.linalg.norm(matrix)
+    if abs(matrix.trace()) > 1e-6 * norm:
+        raise ValueError("difference must be traceless, as that of two density matrices is.")
+    unit = to_coordinates(matrix)[None] / (norm or 1)
+    return float(step.step_and_average(unit, step.draw(1)[0])[1][0])
+
+
+def paired_runs(
+    reservoir: Reservoir,
+    max_lag: int = 10,
+    *,
+    histories: int = 16,
+    washout: int = 500,
+    distribution: Any = None,
+    seed: int = 0,
+    device: Any = "cpu",
+) -> pd.DataFrame:
+    """Estimate :func:`lag_influence` from pairs of runs that differ in one input (Eqs. S97 to S99).
+
+    It costs only steps of the memory, so it reaches sizes that the exact moments do not. The
+    average over the next input in ``retention`` is exact.
+
+    Args:
+        reservoir: Any reservoir.
+        max_lag: The last lag.
+        histories: The number of pairs.
+        washout: The common steps before the input that differs.
+        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
+        seed: Picks the inputs.
+        device: ``"cpu"`` or ``"cuda"``.
+    """
+    lags = np.arange(1, check_integer("max_lag", max_lag) + 1)
+    check_integer("washout", washout, 0)
+    step = DifferenceMap(
+        reservoir, distribution, check_integer("histories", histories), seed, device
+    )
+    xp = step.device.xp
+    memories = xp.zeros((histories, step.size, step.size), dtype=xp.float64)
+    memories[:, 0, 0] = 1.0
+    inputs = step.draw(washout + 2 + max_lag)
+    for row in range(washout):
+        memories = step.step(memories, inputs[row, :])
+    differences = step.step(memories, inputs[-1, :]) - step.step(memories, inputs[-2, :])
+    factors, kept = [], []
+    for row in range(washout, washout + max_lag):
+        differences, factor = step.normalise(differences)
+        differences, average = step.step_and_average(differences, inputs[row, :])
+        factors.append(factor)
+        kept.append(average)
+    with np.errstate(divide="ignore"):
+        logs = np.cumsum(np.log(step.to_host(factors)), axis=0)
+    # Relative to the largest, so that the ratio outlives the influence's underflow.
+    weights = np.exp(logs - np.nan_to_num(logs.max(axis=1, keepdims=True)))
+    after = np.sum(weights * step.to_host(kept), axis=1)
+    return _table(lags, np.exp(logs).mean(axis=1) / 2, after, weights.sum(axis=1))
+
+
+def _table(lags: Any, influence: Any, after: Any, before: Any) -> pd.DataFrame:
+    ratios = np.divide(after, before, out=np.zeros(len(lags)), where=before > 0)
+    return pd.DataFrame({"lag": lags, "influence": influence, "retention": ratios})
+
+
+@dataclass(frozen=True)
+class EchoState:
+    """The outcome of :func:`echo_state`.
+
+    Attributes:
+        holds: Whether every start was forgotten, to one part in 10⁸, within ``steps``.
+        rate: The forgetting rate: late on, two runs come closer as ``exp(-rate × steps)``. It is 0
+            where something is kept for ever, and infinite where all is erased at once.
+        steps: The steps that the test ran.
+    """
+
+    holds: bool
+    rate: float
+    steps: int
+
+    @property
+    def retention(self) -> float:
+        """The share of the squared distance that a late step keeps; about 1/2 in chaos."""
+        return math.exp(-2 * self.rate)
+
+    @property
+    def memory_time(self) -> float:
+        """The steps in which the distance falls by a factor of e."""
+        return 1 / self.rate if self.rate else math.inf
+
+
+def echo_state(
+    reservoir: Reservoir,
+    *,
+    distribution: Any = None,
+    max_steps: int = 10_000,
+    seed: int = 0,
+    device: Any = "cpu",
+) -> EchoState:
+    """Test whether a reservoir forgets its start under i.i.d. inputs, and measure how fast.
+
+    A random difference of memories overlaps every direction, so it fades only if all do, and at
+    the slowest one's rate. The rate is taken over the last half of the steps.
+
+    Args:
+        reservoir: Any reservoir.
+        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
+        max_steps: Where to give up. A reservoir that is only slow then has a positive rate.
+        seed: Picks the difference and the inputs.
+        device: ``"cpu"`` or ``"cuda"``.
+    """
+    max_steps = check_integer("max_steps", max_steps, 2)
+    step = DifferenceMap(reservoir, distribution, _ECHO_HISTORIES, seed, device)
+    start = step.rng.standard_normal((_ECHO_HISTORIES, step.size, step.size))
+    differences, _ = step.normalise(step.device.xp.asarray(start))
+    factors = []
+    while True:
+        inputs = step.draw(min(max(128, len(factors) // 2), max_steps - len(factors)))
+        for row in range(inputs.shape[0]):
+            differences, factor = step.normalise(step.step(differences, inputs[row, :]))
+            factors.append(factor)
+        with np.errstate(divide="ignore"):
+            decays = -np.log(step.to_host(factors)) / 2
+        holds = bool(decays.sum(axis=0).min() > -math.log(_FORGOTTEN))
+        rate = float(decays[len(decays) // 2 :].mean())
+        if holds or abs(rate) < 1e-10 or len(factors) == max_steps:
+            return EchoState(holds, rate if rate >= 1e-10 else 0.0, len(factors))

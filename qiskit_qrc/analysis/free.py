@@ -1,0 +1,150 @@
+"""The free endpoint: the normal form of features, and whether the no-go theorem applies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from qiskit.quantum_info import Pauli, SparsePauliOp
+
+from .._resources import require_memory
+from .._typing import ComplexArray, RealArray
+from ..backends import InputLaw
+from ..backends.base import check_reservoir
+from ..backends.dense_readout import pauli_entries
+from ..backends.moments.encoded import EncodedInput
+from ..hamiltonians import majorana_products
+from ..reservoirs import Reservoir
+from ..targets import Factor
+
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class NormalForm:
+    """``U† O_i U = Q_i + X R_i + Y S_i + Z (ζ_i + W_i)``, with Paulis on the input qubit (Eq. S58).
+
+    A free reservoir has ``W = 0``, so that under amplitude encoding feature ``i`` is
+    ``Tr(Q_i σ) + φ(u) Tr(R_i σ) - 2 ζ_i z`` for the memory ``σ`` (Lemma S4).
+
+    Attributes:
+        q: The operators ``Q_i`` on the memory, of shape ``(features, D, D)``.
+        r: The operators ``R_i``.
+        s: The operators ``S_i``.
+        w: The traceless operators ``W_i``, which multiply the present input with the past.
+        zeta: The numbers ``ζ_i``.
+    """
+
+    q: ComplexArray
+    r: ComplexArray
+    s: ComplexArray
+    w: ComplexArray
+    zeta: RealArray
+
+    @property
+    def residual(self) -> float:
+        """The share of the features' norm that lies in ``W``: 0 if the lemma's form holds."""
+        rest = sum(np.linalg.norm(part) ** 2 for part in (self.q, self.r, self.s, self.w))
+        total = rest + self.w.shape[1] * self.zeta @ self.zeta
+        return float(np.linalg.norm(self.w) / np.sqrt(total or 1))
+
+
+def normal_form(reservoir: Reservoir) -> NormalForm:
+    """Split each feature of a reservoir with one input qubit by how it reads that qubit."""
+    check_reservoir(reservoir)
+    if reservoir.input_qubits != 1:
+        raise ValueError(f"The normal form needs input_qubits=1, got {reservoir.input_qubits}.")
+    size, count = 2**reservoir.memory_qubits, len(reservoir.feature_names)
+    require_memory(80 * count * size**2, f"The normal form of {count} features")
+    parts = np.empty((4, count, size, size), dtype=complex)
+    halves = [Pauli(axis).to_matrix() / 2 for axis in "IXYZ"]
+    for index, evolved in enumerate(_heisenberg(reservoir, reservoir.readout().operators)):
+        parts[:, index] = [_on_memory(evolved, half) for half in halves]
+    zeta = np.trace(parts[3], axis1=1, axis2=2).real / size
+    parts[3] -= zeta[:, None, None] * np.eye(size)
+    return NormalForm(parts[0], parts[1], parts[2], parts[3], zeta)
+
+
+@dataclass(frozen=True)
+class NoGo:
+    """The outcome of :func:`no_go`. It is true where the obstruction applies.
+
+    Attributes:
+        applies: Whether the performance is exactly 0 on every ``z_k h(past)`` with centred ``h``.
+        coupling: How strongly the features multiply ``z_k`` with the memory, from 0 to about 1.
+        reasons: Where it does not apply, the conditions of Theorem 2 that are broken.
+    """
+
+    applies: bool
+    coupling: float
+    reasons: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return self.applies
+
+
+def no_go(reservoir: Reservoir, *, distribution: Any = None) -> NoGo:
+    """Return whether no readout can learn ``z_k h(past)``, for i.i.d. inputs (Theorem 2).
+
+    It tests the step that the proof rests on, that ``E[z ρ_in(u)]`` reads nothing from the memory.
+    So it serves any family and encoding, and needs no stationary state.
+
+    Args:
+        reservoir: Any reservoir. All its input qubits share one channel.
+        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
+    """
+    check_reservoir(reservoir)
+    law = InputLaw.of(distribution)
+    encoded = EncodedInput(reservoir, law, False)
+    signal = np.tensordot(encoded.weighted([Factor(lambda u: u - 0.5, 0)]), encoded.basis, axes=1)
+    signal /= np.sqrt(law.weights @ (law.values - 0.5) ** 2) or 1
+    # All is linear in the observable, so one random combination stands for them all.
+    rng, readout = np.random.default_rng(0), reservoir.readout()
+    sizes = abs(readout.weights).sum(axis=1)
+    shares = rng.standard_normal(len(readout)) / np.where(sizes > 0, sizes, 1)
+    mixed = SparsePauliOp(readout.paulis, shares @ readout.weights)
+    coupling = 0.0
+    for evolved in _heisenberg(reservoir, [mixed]):
+        read = np.linalg.norm(_traceless(_on_memory(evolved, signal)))
+        coupling = max(coupling, float(read / (np.linalg.norm(evolved) or 1)))
+    if coupling < _ROUNDING:
+        return NoGo(True, 0.0, ())
+
+    bilinears = majorana_products(reservoir.num_qubits, 2)
+    quadratic = SparsePauliOp(bilinears, rng.standard_normal(len(bilinears)))
+    broken = {
+        "the evolution is not that of free fermions": not all(
+            map(_is_quadratic, _heisenberg(reservoir, [quadratic]))
+        ),
+        "the observables are not all quadratic": not _is_quadratic(mixed.to_matrix()),
+        "there is more than one input qubit": reservoir.input_qubits > 1,
+        "the inputs are not symmetric about 1/2": not law.is_symmetric,
+    }
+    reasons = tuple(reason for reason, found in broken.items() if found)
+    return NoGo(False, coupling, reasons or ("the encoding writes z onto X or Y too",))
+
+
+def _heisenberg(reservoir: Reservoir, operators: list[SparsePauliOp]) -> Iterator[ComplexArray]:
+    """Yield ``U† O U`` node by node, in the order of the features."""
+    for fraction in reservoir.fractions:
+        unitary = reservoir.unitary(fraction)
+        for operator in operators:
+            yield unitary.conj().T @ (operator.to_matrix(sparse=True) @ unitary)
+
+
+def _on_memory(operator: ComplexArray, part: ComplexArray) -> ComplexArray:
+    """Return ``Tr_A[operator (1 ⊗ part)]``."""
+    split = operator.reshape(2 * (len(operator) // len(part), len(part)))
+    return np.asarray(np.einsum("xbyc,cb->xy", split, part))
+
+
+def _traceless(matrix: ComplexArray) -> ComplexArray:
+    return np.asarray(matrix - np.eye(len(matrix)) * matrix.trace() / len(matrix))
+
+
+def _is_quadratic(matrix: ComplexArray) -> bool:
+    bilinears = majorana_products(len(matrix).bit_length() - 1, 2)
+    columns, entries = pauli_entries(bilinears)
+    shares = np.mean(entries.conj() * matrix[np.arange(len(matrix)), columns], axis=1)
+    rest = _traceless(matrix) - SparsePauliOp(bilinears, shares).to_matrix()
+    return bool(np.linalg.norm(rest) <= _ROUNDING * np.linalg.norm(matrix))
