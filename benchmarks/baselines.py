@@ -95,7 +95,8 @@ def peers() -> pd.DataFrame:
         with tempfile.TemporaryDirectory() as folder:
             venv.create(folder, with_pip=True)
             python = Path(folder, "Scripts" if sys.platform == "win32" else "bin", "python")
-            subprocess.run([python, "-m", "pip", "install", "-q", f"{name}=={version}"], check=True)
+            needs = [f"{name}=={version}", "tqdm"]  # quantumreservoirpy does not declare it
+            subprocess.run([python, "-m", "pip", "install", "-q", *needs], check=True)
             lengths = [2000, 1000, 40, 3] if name == "qreservoir" else [50, 50, 10, 3]
             theirs = [
                 float(subprocess.check_output([python, script, name, str(qubits), str(steps)]))

@@ -1,10 +1,13 @@
 """Making sure that an Aer noise model is applied in full."""
 
+from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 from qiskit.circuit import Gate, QuantumCircuit
+from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import Pauli, PauliList, SuperOp
 from qiskit_aer.noise import NoiseModel
 
@@ -14,42 +17,52 @@ from .._typing import RealArray
 # NoiseModel offers no public way to look an error up, short of serialising all of them.
 
 
+def noisy_basis(basis_gates: Sequence[str] | None, model: NoiseModel | None) -> list[str] | None:
+    """Drop the entangling gates without errors, if one has them: Aer always lists ``cx``."""
+    if basis_gates is None:
+        return None
+    standard = get_standard_gate_name_mapping()
+    wide = {name for name in basis_gates if name in standard and standard[name].num_qubits > 1}
+    noisy = wide & set(model.noise_instructions if model else ())
+    return [name for name in basis_gates if name not in wide or name in noisy or not noisy]
+
+
 def check_noise_applies(model: NoiseModel, step: QuantumCircuit) -> None:
     """Refuse a model whose errors would miss ``step``, leaving a noisy run silently ideal."""
-    errors = [*model._default_quantum_errors.items()] + [
-        (name, error)
+    errors: dict[tuple[str, Any], Any] = {
+        (name, qubits): error
         for name, by_qubits in model._local_quantum_errors.items()
-        for error in by_qubits.values()
-    ]
-    wanted = {name for name, _ in errors} - {"measure"}
-    entangling = {name for name, error in errors if error.num_qubits > 1}
-    touched, missed = [], []
+        for qubits, error in by_qubits.items()
+    } | {(name, None): error for name, error in model._default_quantum_errors.items()}
+    idle = {key: error.num_qubits for key, error in errors.items() if key[0] != "measure"}
+    touched, missed = set(), set()
     for instruction in step.data:
         qubits = tuple(step.find_bit(qubit).index for qubit in instruction.qubits)
         name = instruction.label or instruction.name
-        error = model._local_quantum_errors.get(name, {}).get(qubits)
-        if error is None:
-            error = model._default_quantum_errors.get(name)
-        if error is not None and error.num_qubits != len(qubits):
+        key = (name, qubits) if (name, qubits) in errors else (name, None)
+        if key in errors and errors[key].num_qubits != len(qubits):
             raise ValueError(
-                f"The noise model puts a {error.num_qubits}-qubit error on {name!r}, which acts on "
-                f"{len(qubits)} qubits. Widen it with error.tensor(error)."
+                f"The noise model puts a {errors[key].num_qubits}-qubit error on {name!r}, which "
+                f"acts on {len(qubits)} qubits. Widen it with error.tensor(error)."
             )
-        if error is not None or (instruction.name == "delay" and model._custom_noise_passes):
-            touched.append((name, len(qubits)))
+        if key in errors or (instruction.name == "delay" and model._custom_noise_passes):
+            touched.add((name, len(qubits)))
+            idle.pop(key, None)
         elif isinstance(instruction.operation, Gate):
-            missed.append((name, len(qubits)))
-    gates = sorted({name for name, _ in touched + missed})
-    wide = {name for name, width in missed if width > 1}
-    misses_evolution = (entangling and wide and all(width == 1 for _, width in touched)) or (
-        "unitary" in wide and wanted - {"reset", *gates}
-    )
-    if misses_evolution or (not touched and (wanted or model._custom_noise_passes)):
+            missed.add((name, len(qubits)))
+    # An error that never fires, beside a gate that it was plausibly meant for.
+    unused = {width for (name, _), width in idle.items() if name != "reset"}
+    entangler = any(width > 1 for _, width in missed) and any(width > 1 for width in unused)
+    single = 1 in unused and not any(width == 1 and name != "reset" for name, width in touched)
+    whole = unused and any(name == "unitary" for name, _ in missed)
+    if entangler or single or whole or (not touched and (idle or model._custom_noise_passes)):
         raise ValueError(
-            f"The noise model would touch no gate{' of the evolution' if touched else ''}: its "
-            f"errors are on {sorted(wanted) or ['delay']}, and a step consists of {gates}. Pass "
-            "basis_gates=noise_model.basis_gates to compile the step into the noisy gates, attach "
-            "the errors to these gates and qubits, or use AerDensityBackend.from_device."
+            f"The noise model would {'miss gates' if touched else 'touch no gate'} of the step: "
+            f"errors on {sorted({name for name, _ in idle}) or ['delay']} "
+            f"never apply, while {sorted({name for name, _ in missed})} would run without noise. "
+            "For a device's model, use AerDensityBackend.from_device. Otherwise compile the step "
+            "into the noisy gates with basis_gates=noise_model.basis_gates, or attach the errors "
+            "to the step's own gates and qubits."
         )
     if not touched and all(
         np.array_equal(reported_signs(model, qubit), [1, -1]) for qubit in range(step.num_qubits)

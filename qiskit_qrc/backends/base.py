@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
-from .._checks import check_integer
+from .._checks import as_floats, check_integer
 from .._typing import ComplexArray, RealArray
 from ..reservoirs import Reservoir
 from .state import ReservoirResult, ReservoirState
@@ -67,7 +68,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         if isinstance(states, ReservoirState) or not states:
             raise ValueError("states must be a list with a state, or None, for each series.")
         starts = [self._check(reservoir, state) for state in states]
-        return self._stream(clone(reservoir), starts)
+        return self._stream(deepcopy(reservoir), starts)
 
     def state_after(
         self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
@@ -77,7 +78,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
             return self.run(reservoir, inputs, state=state).state
         start = self._check(reservoir, state)
         history = self._with_recent(reservoir.check_inputs(inputs), start)
-        return replace(start, recent_inputs=self._recent(history))
+        return self._rewound(history, start.generator)
 
     def settled_state(self, reservoir: Reservoir, value: Any) -> ReservoirState:
         """Return the state that one input, a number or one for each input qubit, held long gives.
@@ -88,7 +89,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         row = reservoir.check_inputs(np.reshape(value, (1, -1)))
         if self.window is None:
             return ReservoirState(memory=self._settled_memory(reservoir, row))
-        return ReservoirState(recent_inputs=np.repeat(row, self.window - 1, axis=0))
+        return self._rewound(np.repeat(row, self.window - 1, axis=0))
 
     def first_generator(self) -> dict[str, Any] | None:
         """Return where a new run's shot generator starts, or ``None`` if it draws no shots here."""
@@ -142,6 +143,12 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
             return inputs
         return np.concatenate([self._recent(state.recent_inputs), inputs])
 
+    def _rewound(
+        self, history: RealArray, generator: dict[str, Any] | None = None
+    ) -> ReservoirState:
+        """Return the state after ``history`` under rewinding."""
+        return ReservoirState(None, self._recent(history), generator, self.window)
+
     def _recent(self, history: RealArray) -> RealArray:
         return np.array(history[max(0, len(history) - (self.window or 1) + 1) :])
 
@@ -162,13 +169,22 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
             )
         if state.memory is not None:
             return replace(state, memory=_check_memory(reservoir, state.memory))
-        recent = state.recent_inputs
-        if recent is not None and recent.shape[1] != reservoir.input_qubits:
+        if state.recent_inputs is None:
+            return state
+        if state.window is not None and state.window < (self.window or 1):
             raise ValueError(
-                f"state is from a reservoir with {recent.shape[1]} input qubits, and this one has "
-                f"{reservoir.input_qubits}. Continue with the reservoir that made it."
+                f"state is from a run with window={state.window}, and lacks the inputs that "
+                f"window={self.window} reaches back to. Continue with the same protocol."
             )
-        return state
+        recent = as_floats("state.recent_inputs", state.recent_inputs)
+        if recent.shape[1:] != (reservoir.input_qubits,):
+            raise ValueError(
+                f"state holds inputs of shape {recent.shape}, and this reservoir has "
+                f"{reservoir.input_qubits} input qubits. Continue with the reservoir that made it."
+            )
+        return (
+            replace(state, recent_inputs=reservoir.check_inputs(recent)) if len(recent) else state
+        )
 
 
 def check_reservoir(reservoir: object) -> None:
@@ -190,6 +206,13 @@ def _check_memory(reservoir: Reservoir, given: Any) -> ComplexArray:
             f"{reservoir.memory_qubits} memory qubits need {(size, size)}. Continue with the "
             "reservoir that made it."
         )
-    if not (abs(memory.trace() - 1) < 1e-6 and np.abs(memory - memory.conj().T).max() < 1e-6):
-        raise ValueError("state.memory must be a density matrix: Hermitian, with trace 1.")
+    # Each of these is zero or negative for a density matrix, and needs no diagonalisation.
+    faults = (
+        abs(memory.trace() - 1),
+        np.abs(memory - memory.conj().T).max(),
+        -memory.diagonal().real.min(),
+        np.vdot(memory, memory).real - 1,
+    )
+    if not all(fault < 1e-5 for fault in faults):
+        raise ValueError("state.memory must be a density matrix: positive, with trace 1.")
     return memory

@@ -1,9 +1,8 @@
 """Which kernel and readout the direct backend uses for a job, by their flops and their memory."""
 
 from contextlib import nullcontext
+from copy import deepcopy
 from functools import partial
-
-from sklearn.base import clone
 
 from .._resources import cached, require_memory
 from .._typing import ComplexArray
@@ -51,7 +50,7 @@ def compile_direct(
     held = {"state": matrix * nodes, "folded": matrix + 8 * rows, "gates": 0}[choice]
 
     def build() -> Program:
-        copy = clone(reservoir)
+        copy = deepcopy(reservoir)
         if blocks is not None and choice == "gates":
             kernels = [GateKernel(node, device) for node in blocks]
             return StateProgram(copy, [_always(kernel) for kernel in kernels], noise, device)

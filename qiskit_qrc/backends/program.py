@@ -15,6 +15,8 @@ Tick: TypeAlias = Callable[[int], object]
 #: The stretch length that is tried first. Most reservoirs forget a wrong start in half of it.
 STRETCH = 500
 _LONGEST_STRETCH = 8192
+#: The most values that short series, run together, hold before they are handed on.
+_RAGGED_VALUES = 2**24
 
 
 class Program(ABC):
@@ -177,8 +179,9 @@ def run_ragged(
 ) -> Iterator[tuple[int, RealArray, ComplexArray]]:
     """Yield the index, values and last memory of each series, running like lengths together."""
     order = sorted(range(len(series)), key=lambda index: -len(series[index]))
-    for first in range(0, len(order), program.width):
-        members = order[first : first + program.width]
+    width = max(1, min(program.width, _RAGGED_VALUES // (len(series[order[0]]) * program.columns)))
+    for first in range(0, len(order), width):
+        members = order[first : first + width]
         lengths = np.array([len(series[index]) for index in members])
         values = [np.empty((length, program.columns)) for length in lengths]
         memories, ends = (

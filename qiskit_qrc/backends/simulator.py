@@ -66,28 +66,26 @@ class SimulatorBackend(Backend):
         with progress_bar(steps, type(self).__name__) as bar:
             # A long series fills the program's width by itself; short ones do so together.
             short = [index for index, inputs in enumerate(series) if len(inputs) < 2 * STRETCH]
-            together = {}
+            outcomes = {}
             if state.memory is not None and len(short) > 1:
                 runs = run_ragged(program, state.memory, [series[i] for i in short], bar.update)
-                together = {short[place]: (values, end) for place, values, end in runs}
-            outcomes = []
-            for index, inputs in enumerate(series):
-                if index in together:
-                    values, memory = together.pop(index)
+                for place, values, memory in runs:
                     sampler.sample(values)
-                    outcomes.append((observables.combine(values), ReservoirState(memory=memory)))
-                else:
-                    outcomes.append(
-                        self._run_alone(program, observables, inputs, state, sampler, bar.update)
+                    outcomes[short[place]] = observables.combine(values), ReservoirState(memory)
+            for index, inputs in enumerate(series):
+                if index not in outcomes:
+                    outcomes[index] = self._run_alone(
+                        program, observables, inputs, state, sampler, bar.update
                     )
         position = sampler.position
         if len(series) == 1 or position is None:
             positions = [position] * len(series)
         else:  # so that the continued series do not share their shot noise either
             positions = sampler.spawn(len(series))
+        ordered = (outcomes[index] for index in range(len(series)))
         return [
             ReservoirResult(features, names, replace(end, generator=generator))
-            for (features, end), generator in zip(outcomes, positions, strict=True)
+            for (features, end), generator in zip(ordered, positions, strict=True)
         ]
 
     def _run_alone(
@@ -111,17 +109,25 @@ class SimulatorBackend(Backend):
             else:
                 history = self._with_recent(rows, state)
                 run_windows(program, history, self.window or 1, values, tick)
-                state = ReservoirState(recent_inputs=self._recent(history))
+                state = self._rewound(history)
             sampler.sample(values)
             if not in_place:
                 features[first : first + chunk] = observables.combine(values)
         return features, state
 
     def _stream(self, reservoir: Reservoir, states: list[ReservoirState]) -> Stream:
+        if self.shots is not None and len(states) > 1:  # new series get shot noise of their own
+            fresh = ShotSampler(self.shots, self.seed, None).spawn(len(states))
+            pairs = zip(states, fresh, strict=True)
+            states = [replace(state, generator=state.generator or new) for state, new in pairs]
         if self.window is not None:
             return super()._stream(reservoir, states)
+        program = self.compile(reservoir, STRETCH)
+        require_memory(
+            64 * len(states) * program.dimension**2, f"{len(states)} streams", "Use fewer at once."
+        )
         samplers = [ShotSampler(self.shots, self.seed, state.generator) for state in states]
-        return ProgramStream(self.compile(reservoir, STRETCH), reservoir, states, samplers)
+        return ProgramStream(program, reservoir, states, samplers)
 
     def _pilot(self, reservoir: Reservoir) -> Program:
         """Return the program for runs that yield no features."""

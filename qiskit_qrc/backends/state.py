@@ -15,11 +15,13 @@ class ReservoirState:
         recent_inputs: Under rewinding, the last ``window - 1`` inputs instead, of shape
             ``(steps, input_qubits)``.
         generator: The position of the shot generator, as NumPy's ``bit_generator.state``.
+        window: The window that ``recent_inputs`` were kept for.
     """
 
     memory: ComplexArray | None = None
     recent_inputs: RealArray | None = None
     generator: dict[str, Any] | None = None
+    window: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

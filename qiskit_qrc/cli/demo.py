@@ -19,6 +19,8 @@ def _run(options: argparse.Namespace) -> None:
     path = options.out
     if path.is_dir() or not path.suffix:
         path /= "qrc-demo.png"
+    if path.suffix.lower() not in (".png", ".pdf", ".svg", ".jpg"):
+        raise ValueError(f"--out must be a folder or end in .png, .pdf, .svg or .jpg, got {path}.")
     path.parent.mkdir(parents=True, exist_ok=True)
     print("Yearly sunspots, one year ahead, from a 6-qubit SYK reservoir on Aer", flush=True)
     from .. import demo

@@ -1,5 +1,7 @@
 """Users' operators as Hermitian ``SparsePauliOp`` or matrices, in Qiskit's qubit order."""
 
+import re
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +36,8 @@ def from_openfermion(operator: Any, num_qubits: int | None = None) -> SparsePaul
             f"A {type(operator).__name__} has no Jordan-Wigner transform. Pass OpenFermion's "
             "MajoranaOperator, FermionOperator or QubitOperator."
         )
+    if not all(isinstance(weight, Number) for _, weight in terms):
+        raise ValueError("The operator has symbolic coefficients; substitute numbers for them.")
     needed = 1 + max((qubit for string, _ in terms for qubit, _ in string), default=0)
     if num_qubits is not None and num_qubits < needed:
         raise ValueError(f"The operator acts on {needed} qubits, but num_qubits is {num_qubits}.")
@@ -69,11 +73,16 @@ def as_hamiltonian(
         _check_numbers(name, operator.coeffs.astype(complex))
         operator = SparsePauliOp(operator.paulis, operator.coeffs.astype(complex))
         operator = operator.simplify(atol=0, rtol=0)
-        weights = _hermitian_part(name, operator.coeffs, operator.coeffs.conj())
+        acting = (operator.paulis.x | operator.paulis.z).any(axis=1)
+        weights = _hermitian_part(
+            name, operator.coeffs, operator.coeffs.conj(), acting * operator.coeffs
+        )
         hamiltonian = SparsePauliOp(operator.paulis, weights)
     else:
         matrix = _qubit_matrix(name, operator)
-        hamiltonian = _hermitian_part(name, matrix, matrix.conj().T)
+        hamiltonian = _hermitian_part(
+            name, matrix, matrix.conj().T, matrix - np.diag(np.full(len(matrix), matrix[0, 0]))
+        )
     if num_qubits is not None and count_qubits(hamiltonian) != num_qubits:
         raise ValueError(
             f"{name} acts on {count_qubits(hamiltonian)} qubits, but the reservoir has "
@@ -108,7 +117,7 @@ def as_pauli_sum(hamiltonian: Hamiltonian) -> SparsePauliOp:
 
 
 def _is_label(text: str) -> bool:
-    return bool(text) and set(text) <= set("IXYZ")
+    return re.fullmatch("[+-]?[IXYZ]+", text) is not None
 
 
 def _qubit_matrix(name: str, operator: Any) -> ComplexArray:
@@ -134,10 +143,12 @@ def _check_numbers(name: str, entries: ComplexArray) -> None:
         raise ValueError(f"{name} has NaN or infinite entries.")
 
 
-def _hermitian_part(name: str, entries: ComplexArray, adjoint: ComplexArray) -> ComplexArray:
-    # Relative, so that units do not matter; loose enough for an operator held in float32.
+def _hermitian_part(
+    name: str, entries: ComplexArray, adjoint: ComplexArray, unshifted: ComplexArray
+) -> ComplexArray:
+    # Relative, so that neither units nor an energy offset matter; loose enough for float32.
     excess = np.abs(entries - adjoint).max()
-    if excess > 1e-6 * np.abs(entries).max():
+    if excess > 1e-6 * np.abs(unshifted).max() + 1e-14 * np.abs(entries).max():
         raise ValueError(
             f"{name} is not Hermitian: it differs from its adjoint by up to {excess:.3g}. Add the "
             "Hermitian conjugate; a product of two Majoranas needs a factor 1j."

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from .._checks import check_integer, check_real, check_series
 from .._typing import ComplexArray, RealArray
 from ..circuits import EncodingGate, circuit_unitary, resolve_encoding
+from .exact import exact_evolution
 from .observables import Observables, check_set_name, resolve_observables
 
 
@@ -61,7 +62,10 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
         self.validate()
         if check_real("fraction", fraction, 0) > 1:
             raise ValueError(f"fraction must be between 0 and 1, got {fraction!r}.")
-        return self._evolution(float(fraction))
+        circuit, name = self._evolution(float(fraction)), f"{type(self).__name__}'s evolution"
+        if not isinstance(circuit, QuantumCircuit) or circuit.num_qubits != self.num_qubits:
+            raise ValueError(f"{name} must be a QuantumCircuit on {self.num_qubits} qubits.")
+        return exact_evolution(circuit, name)
 
     def unitary(self, fraction: float = 1.0) -> ComplexArray:
         """Return the matrix of :meth:`evolution`. Qubit 0 is the last Kronecker factor."""

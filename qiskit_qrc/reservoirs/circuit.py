@@ -1,13 +1,12 @@
 """A reservoir whose evolution is the user's own circuit."""
 
-import math
 from typing import Any
 
-from qiskit.circuit import Barrier, Delay, Gate, Instruction, QuantumCircuit
-from qiskit.circuit.library import PauliEvolutionGate
+from qiskit.circuit import QuantumCircuit
 
-from ..circuits import EncodingGate, EvolutionGate
+from ..circuits import EncodingGate
 from .base import Reservoir
+from .exact import exact_evolution
 
 
 class CircuitReservoir(Reservoir):
@@ -58,13 +57,13 @@ class CircuitReservoir(Reservoir):
         """Raise ``ValueError`` unless the circuit is unitary and fully bound."""
         if not isinstance(self._given, QuantumCircuit):
             raise ValueError(f"circuit must be a QuantumCircuit, got {type(self._given).__name__}.")
-        if self._given.parameters:
-            names = ", ".join(parameter.name for parameter in self._given.parameters[:5])
+        layout, in_place = self._given.layout, list(range(self.num_qubits))
+        if layout and not layout.initial_index_layout() == layout.routing_permutation() == in_place:
             raise ValueError(
-                f"circuit has unbound parameters ({names}). Bind them with assign_parameters; the "
-                "reservoir adds the input gates itself."
+                "circuit was transpiled with its qubits moved, so it is another evolution than the "
+                "one that was written. Pass the original; backends compile it themselves."
             )
-        _exact_copy(self._given)
+        exact_evolution(self._given, "circuit")
         super().validate()
 
     def _evolution(self, fraction: float) -> QuantumCircuit:
@@ -73,39 +72,4 @@ class CircuitReservoir(Reservoir):
                 f"A CircuitReservoir has only whole steps, got fraction={fraction}. Use a "
                 "HamiltonianReservoir for virtual nodes."
             )
-        return _exact_copy(self._given)
-
-
-def _exact_copy(circuit: QuantumCircuit) -> QuantumCircuit:
-    """Copy a unitary circuit without its clbits, so that ``transpile`` keeps its operator."""
-    copy = QuantumCircuit(circuit.num_qubits, name="evolution", global_phase=circuit.global_phase)
-    for instruction in circuit.data:
-        operation = instruction.operation
-        qubits = [circuit.find_bit(qubit).index for qubit in instruction.qubits]
-        angles = [value for value in getattr(operation, "params", []) if isinstance(value, float)]
-        if not all(map(math.isfinite, angles)):
-            raise ValueError(f"circuit has a {operation.name!r} gate with a NaN or infinite angle.")
-        if isinstance(operation, PauliEvolutionGate):
-            terms = operation.operator
-            total = sum(terms[1:], terms[0]) if isinstance(terms, list) else terms
-            copy.append(EvolutionGate(total, float(operation.time), operation.label), qubits)
-        elif type(operation) in (Gate, Instruction) and operation.definition is not None:
-            inner = _exact_copy(operation.definition)
-            if operation.label is None:
-                copy.compose(inner, qubits, inplace=True)
-            else:  # kept whole, since a noise model may address the label
-                copy.append(inner.to_instruction(label=operation.label), qubits)
-        elif type(operation) is not Gate and _is_unitary(operation):
-            copy.append(operation, qubits)
-        else:
-            raise ValueError(
-                f"circuit must be unitary, but it has a {operation.name!r} instruction. Remove "
-                "measurements, resets and control flow: the reservoir resets the input qubits, "
-                "and the backend reads the observables."
-            )
-    return copy
-
-
-def _is_unitary(operation: Any) -> bool:
-    # Cliffords and annotated gates are unitary operations that are not instructions.
-    return isinstance(operation, Gate | Barrier | Delay) or not isinstance(operation, Instruction)
+        return self._given

@@ -1,8 +1,9 @@
 """Reservoirs that evolve under a fixed Hamiltonian."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
+import joblib
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
@@ -63,6 +64,7 @@ class HamiltonianReservoir(HamiltonianFamily):
         virtual_nodes: int = 1,
     ) -> None:
         self.hamiltonian = hamiltonian
+        self._converted: tuple[str, Hamiltonian] = "", None
         self.time = time
         self.observables = observables
         self.encoding = encoding
@@ -73,16 +75,25 @@ class HamiltonianReservoir(HamiltonianFamily):
     @property
     def num_qubits(self) -> int:  # type: ignore[override]
         """The number of qubits that the Hamiltonian acts on."""
-        return count_qubits(self._converted)
+        return count_qubits(self._converted[1])
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        # Converting is slow for OpenFermion operators, so it happens once, on assignment.
-        if name == "hamiltonian":
-            self._converted: Hamiltonian = as_hamiltonian(value)
-        super().__setattr__(name, value)
+    def validate(self) -> None:
+        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        self._hamiltonian()
+        super().validate()
+
+    def set_params(self, **params: Any) -> Self:
+        """Replace constructor arguments, and return the reservoir."""
+        super().set_params(**params)
+        self._hamiltonian()
+        return self
 
     def _hamiltonian(self) -> Hamiltonian:
-        return self._converted
+        # Converting is slow, so it is redone only if the operator was replaced or edited in place.
+        digest = joblib.hash(self.hamiltonian)
+        if digest != self._converted[0]:
+            self._converted = digest, as_hamiltonian(self.hamiltonian)
+        return self._converted[1]
 
 
 class RandomHamiltonianFamily(HamiltonianFamily):

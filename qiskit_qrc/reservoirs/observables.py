@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations, product
@@ -77,7 +77,7 @@ def resolve_observables(observables: Any, num_qubits: int, input_qubits: int = 1
         return _named_set(observables, num_qubits, input_qubits)
     if isinstance(observables, Mapping):
         given = list(observables.values())
-    elif isinstance(observables, Sequence | PauliList):
+    elif isinstance(observables, Sequence | ValuesView | PauliList) or _holds_labels(observables):
         given = list(observables)
     else:
         given = [observables]
@@ -89,6 +89,10 @@ def resolve_observables(observables: Any, num_qubits: int, input_qubits: int = 1
     ]
     names = observables if isinstance(observables, Mapping) else map(_describe, operators)
     return _from_operators(_distinct(map(str, names)), operators)
+
+
+def _holds_labels(observables: Any) -> bool:
+    return isinstance(observables, np.ndarray) and observables.ndim != 2
 
 
 def check_set_name(name: str) -> None:

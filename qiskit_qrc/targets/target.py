@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
 from numbers import Real
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -29,7 +31,12 @@ class Factor:
 
     def evaluate(self, values: RealArray) -> RealArray:
         """Return the function's value for each input value."""
-        result = as_floats(f"The function at lag {self.lag}", self.function(values))
+        try:  # on a copy, in case the function works in place
+            result = as_floats(f"The function at lag {self.lag}", self.function(values.copy()))
+        except TypeError as error:
+            raise ValueError(
+                f"The function at lag {self.lag} must take an array, as np.sin does: {error}"
+            ) from error
         if result.shape not in ((), values.shape) or not np.isfinite(result).all():
             raise ValueError(
                 f"The function at lag {self.lag} must return one finite number for each input in "
@@ -105,6 +112,12 @@ class Target:
 
     def __rmul__(self, other: float) -> "Target":
         return _as_target(other) * self
+
+    def __truediv__(self, other: float) -> "Target":
+        return self * (1 / check_real("A target's divisor", other))
+
+    def __pow__(self, exponent: int) -> "Target":
+        return reduce(mul, [self] * check_integer("A target's exponent", exponent))
 
     def __neg__(self) -> "Target":
         return -1 * self

@@ -11,6 +11,7 @@ from qiskit_aer.noise import (
     depolarizing_error,
     pauli_error,
 )
+from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 from threadpoolctl import threadpool_limits
 
 import qiskit_qrc as qrc
@@ -94,6 +95,18 @@ def test_basis_gates_let_gate_errors_reach_the_evolution():
     assert np.abs(features - qrc.DirectBackend().run(SYK, INPUTS).features).max() > 0.05
 
 
+def test_a_devices_model_is_not_applied_to_uncoupled_pairs():
+    model = NoiseModel.from_backend(FakeManilaV2())
+    with pytest.raises(ValueError, match=r"miss gates.*from_device"):
+        qrc.AerDensityBackend(model, basis_gates=model.basis_gates).run(SYK, INPUTS)
+
+
+def test_one_error_that_applies_does_not_excuse_those_that_miss():
+    model = with_reset_error(model_with(DAMPING, "sx", "x"))
+    with pytest.raises(ValueError, match="miss gates"):
+        qrc.AerDensityBackend(model).run(qrc.BrickworkReservoir(3), INPUTS)
+
+
 def with_reset_error(model):
     model.add_all_qubit_quantum_error(DAMPING, "reset")
     return model
@@ -105,9 +118,9 @@ def with_reset_error(model):
         (model_with(depolarizing_error(0.1, 2), "cx"), "would touch no gate.*basis_gates"),
         (
             with_reset_error(model_with(depolarizing_error(0.1, 2), "cz")),
-            "no gate of the evolution",
+            "miss gates",
         ),
-        (model_with(DAMPING, "ry", "sx"), "no gate of the evolution"),
+        (model_with(DAMPING, "ry", "sx"), "miss gates"),
         (model_with(DAMPING, "ry", qubits=[2]), "would touch no gate"),
         (model_with(MISREAD, qubits=[5]), "would touch no gate"),
         (model_with(DAMPING, "unitary"), "1-qubit error on 'unitary'"),

@@ -213,3 +213,18 @@ def test_the_physics_holds(family, num_qubits, inputs, data):
     assert_close(past.features, result.features[:cut], 1e-10)
     future = qrc.DirectBackend().run(reservoir, inputs[cut:], state=past.state)
     assert_close(future.features, result.features[cut:], 1e-10)
+
+
+def test_a_state_that_cannot_continue_the_run_is_refused(backend):
+    short = backend(window=2).run(SMALL, INPUTS[:6]).state
+    with pytest.raises(ValueError, match="window=2"):
+        backend(window=5).run(SMALL, [0.5], state=short)
+    with pytest.raises(ValueError, match=r"\[0, 1\]"):
+        backend(window=3).run(SMALL, [0.5], state=qrc.ReservoirState(recent_inputs=[[2], [0]]))
+    with pytest.raises(ValueError, match="positive"):
+        backend().run(SMALL, [0.5], state=qrc.ReservoirState(np.diag([3, -2, 0, 0])))
+
+
+def test_new_streams_have_independent_shot_noise(backend):
+    one, other = backend(shots=100, seed=0).stream(SMALL, [None, None]).step([0.3, 0.3])
+    assert not np.array_equal(one, other)

@@ -106,6 +106,7 @@ def test_an_openfermion_tensor_is_converted():
         (FermionOperator("0^ 1"), "not Hermitian"),
         (SparsePauliOp("X", 1e-20j), "not Hermitian"),
         ([[0, 1], [0, 0]], "not Hermitian"),
+        (SparsePauliOp(["II", "XX", "ZI"], [1e7, 1j, 1]), "not Hermitian"),
         (np.eye(3), r"shape \(2\*\*N"),
         (np.full((2, 2), np.nan), "NaN"),
         (SparsePauliOp("X", np.array([Parameter("a")])), "unbound"),

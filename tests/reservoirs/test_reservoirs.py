@@ -3,8 +3,10 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from qiskit import QuantumCircuit
-from qiskit.circuit import Gate, Parameter
+from openfermion import QubitOperator
+from qiskit import QuantumCircuit, transpile
+from qiskit.circuit import AnnotatedOperation, Gate, InverseModifier, Parameter, Reset
+from qiskit.circuit.library import PauliEvolutionGate
 from qiskit.quantum_info import Operator, SparsePauliOp, random_clifford
 from sklearn.base import clone
 
@@ -68,6 +70,7 @@ def test_bilinears_have_their_order_signs_and_names():
         ("z_zz", ["Z0", "Z1", "Z2", "Z0Z1", "Z0Z2", "Z1Z2"]),
         (["XIZ", SparsePauliOp(["IIX", "IZI"], [0.5, -1]), "XIZ"], ["Z0X2", "0.5*X0-Z1", "Z0X2#2"]),
         ({"parity": "ZZZ"}, ["parity"]),
+        (np.array(["-IIZ"]), ["-Z0"]),
         (SparsePauliOp("IYI"), ["Y1"]),
     ],
 )
@@ -148,3 +151,61 @@ def test_bad_parameters_are_named_at_once_and_after_set_params(setting, message)
         qrc.SYKReservoir(**setting)
     with pytest.raises(ValueError, match=message):
         qrc.DirectBackend().run(qrc.SYKReservoir().set_params(**setting), [0.5])
+
+
+def test_an_operator_edited_in_place_reaches_every_backend():
+    operator = QubitOperator("X0 X1") + QubitOperator("Y1 Y2", 0.7)
+    reservoir = qrc.HamiltonianReservoir(operator)
+    qrc.DirectBackend().run(reservoir, [0.2, 0.7])
+    operator += QubitOperator("X1", 0.9)
+    expected = circuit_features(qrc.HamiltonianReservoir(1 * operator), [0.2, 0.7])
+    for backend in (qrc.AerDensityBackend(), qrc.DirectBackend()):
+        np.testing.assert_allclose(
+            backend.run(reservoir, [0.2, 0.7]).features, expected, atol=1e-12
+        )
+
+
+def test_a_circuit_with_moved_qubits_is_refused():
+    circuit = with_instruction("swap", 0, 1)
+    with pytest.raises(ValueError, match="qubits moved"):
+        qrc.CircuitReservoir(transpile(circuit, basis_gates=["cx", "u"], optimization_level=2))
+    qrc.CircuitReservoir(transpile(circuit, basis_gates=["cx", "u"], optimization_level=0))
+
+
+class OwnFamily(qrc.Reservoir):
+    def __init__(self, operation, num_qubits=2):
+        self.operation, self.num_qubits = operation, num_qubits
+
+    def _evolution(self, fraction):
+        circuit = QuantumCircuit(2)
+        circuit.append(self.operation, range(self.operation.num_qubits))
+        return circuit
+
+
+class Wrapped(Gate):
+    def __init__(self):
+        super().__init__("wrapped", 1, [])
+
+    def _define(self):
+        self.definition = QuantumCircuit(1)
+        self.definition.append(PAULI_EVOLUTION, [0])
+
+
+PAULI_EVOLUTION = PauliEvolutionGate(SparsePauliOp(["X", "Z"]), 2)
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [PAULI_EVOLUTION, Wrapped(), AnnotatedOperation(PAULI_EVOLUTION, InverseModifier())],
+)
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+def test_a_new_familys_pauli_evolution_stays_exact(operation):
+    compiled = transpile(OwnFamily(operation).evolution(), basis_gates=["cx", "u"])
+    assert Operator(compiled).equiv(Operator(operation).expand(np.eye(2)))
+
+
+def test_a_new_familys_evolution_is_checked():
+    with pytest.raises(ValueError, match="OwnFamily's evolution must be unitary"):
+        qrc.DirectBackend().run(OwnFamily(Reset()), [0.5])
+    with pytest.raises(ValueError, match="on 3 qubits"):
+        qrc.AerDensityBackend().run(OwnFamily(PAULI_EVOLUTION, 3), [0.5])

@@ -13,6 +13,7 @@ Z = U - 0.5
     ("target", "expected"),
     [
         (targets.delay(0), U),
+        (targets.delay(0) ** 2 / 4, U**2 / 4),
         (targets.delay(3), U[:-3]),
         (targets.raw_product(1), U[1:] * U[:-1]),
         (targets.centered_product(4), Z[4:] * Z[:-4]),

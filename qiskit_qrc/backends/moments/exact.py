@@ -100,7 +100,7 @@ class ExactMoments:
         self._exact_covariance = weights @ (weights @ ((strings + strings.T) / 2)).T
         single_shot = np.clip(1 - string_mean**2 - strings.diagonal(), 0, None)
         self._shot_covariance = weights @ scipy.sparse.diags_array(single_shot) @ weights.T
-        self._spectra: dict[int | None, tuple[RealArray, RealArray]] = {}
+        self._inverse: tuple[Any, RealArray] = None, np.empty(0)
 
     @property
     def covariance(self) -> RealArray:
@@ -157,14 +157,11 @@ class ExactMoments:
         ridge, variance = check_real("ridge", ridge, 0), self.target_variance(target)
         if variance == 0:
             raise ValueError(f"The target {target} is constant for these inputs: it has no NMSE.")
-        count = self.shots if shots == "same" else shots
-        if count not in self._spectra:
-            variances, directions = np.linalg.eigh(self.covariance_at(count))
-            real = variances > max(_RANK_CUTOFF * variances[-1], 1e-24)
-            self._spectra[count] = variances[real], directions[:, real]
-        variances, directions = self._spectra[count]
-        overlaps = self.cross_covariance(target) @ directions
-        return float(overlaps**2 @ ((variances + 2 * ridge) / (variances + ridge) ** 2)) / variance
+        cross = self.cross_covariance(target)
+        root = self._inverse_root(self.shots if shots == "same" else shots, ridge)
+        overlaps = cross @ root
+        weights = root @ overlaps
+        return float(overlaps @ overlaps + ridge * weights @ weights) / variance
 
     def influence(self, max_lag: int) -> RealArray:
         """Return the influence ``I_τ`` of the input ``τ`` steps ago, for ``τ = 1 … max_lag``.
@@ -174,6 +171,19 @@ class ExactMoments:
         if self.window is not None:
             raise ValueError("The influence is defined for the stationary state: drop window=.")
         return self._memory.influences(check_integer("max_lag", max_lag))
+
+    def _inverse_root(self, shots: int | None, ridge: float) -> RealArray:
+        """Return ``R`` with ``R Rᵀ = (Σ + ridge)⁻¹``. The last one is kept for other targets."""
+        settings, root = self._inverse
+        if settings != (shots, ridge):
+            penalised = self.covariance_at(shots) + ridge * np.eye(len(self.mean))
+            # Each observable in its own units, so that a large one does not hide the others.
+            units = np.sqrt(np.maximum(self._weights.power(2).sum(axis=1), ridge + 1e-300))
+            variances, directions = np.linalg.eigh(penalised / np.outer(units, units))
+            real = variances > max(_RANK_CUTOFF * variances[-1], 1e-24)
+            root = directions[:, real] / np.sqrt(variances[real]) / units[:, None]
+            self._inverse = (shots, ridge), root
+        return root
 
     def _check_target(self, target: Target) -> None:
         if not isinstance(target, Target):

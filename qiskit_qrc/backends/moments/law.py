@@ -17,7 +17,7 @@ class InputLaw:
     """An input distribution, such that ``E[f(u)] = weights @ f(values)``.
 
     A continuous law becomes a quadrature in its quantiles. That is exact to rounding for smooth
-    densities and functions, and good to about 1e-8 for a kink and 1e-4 for a jump between nodes.
+    densities and functions, and good to about 1e-8 for a kink and 1e-3 for a jump between nodes.
     """
 
     values: RealArray
@@ -27,7 +27,7 @@ class InputLaw:
     def of(cls, distribution: Any = None) -> "InputLaw":
         """Return the law that ``distribution=`` stands for.
 
-        ``None`` is uniform on [0, 1]. Otherwise give a frozen SciPy distribution, a pair
+        ``None`` is uniform on [0, 1]. Otherwise give a frozen SciPy distribution, a tuple
         ``(values, weights)``, a dict ``{value: weight}``, or a list of equally likely values.
         """
         if isinstance(distribution, InputLaw):
@@ -40,12 +40,12 @@ class InputLaw:
         if isinstance(distribution, dict):
             distribution = list(distribution), list(distribution.values())
         table = as_floats("distribution", distribution)
-        if table.ndim == 1 and not (isinstance(distribution, tuple) and len(table) == 2):
+        if not (isinstance(distribution, tuple) and len(distribution) == 2):
             table = np.stack([table, np.ones_like(table)])
         if table.ndim != 2 or len(table) != 2 or not table.size or not np.isfinite(table).all():
             raise ValueError(
                 "distribution must be a frozen SciPy distribution such as stats.beta(2, 2), "
-                f"a pair (values, weights) or a list of finite values, got {distribution!r:.80}."
+                f"a tuple (values, weights) or a list of finite values, got {distribution!r:.80}."
             )
         values, weights = table
         if weights.min() < 0 or weights.sum() <= 0:

@@ -52,10 +52,11 @@ def fading_powers(mean_map: DeviceArray, xp: Any) -> list[DeviceArray]:
         powers.append(power)
         power = power @ power
     raise NoStationaryStateError(
-        f"The reservoir has no unique stationary state: after {2 ** (_MOST_SQUARINGS - 1)} steps "
-        f"it still remembers about {max(1, round(weight))} of its memory's {size - 1} operators. "
-        "They are conserved or oscillate for ever, because the evolution does not couple them to "
-        "the input qubits. Couple all qubits, change time, add noise=, or use a finite window=."
+        "The reservoir has no unique stationary state within reach: after "
+        f"{2 ** (_MOST_SQUARINGS - 1)} steps it still remembers about {max(1, round(weight))} of "
+        f"its memory's {size - 1} operators. They are conserved, oscillate or fade too slowly, "
+        "because the evolution hardly couples them to the input qubits. Couple all qubits, change "
+        "time, add noise=, or use a finite window=."
     )
 
 

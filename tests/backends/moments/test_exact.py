@@ -238,3 +238,21 @@ def test_bad_settings_are_named(options, message):
 def test_bad_targets_are_named(target, message):
     with pytest.raises(ValueError, match=message):
         qrc.ExactMoments(qrc.SYKReservoir(2)).performance(target)
+
+
+def test_a_function_that_works_in_place_changes_nothing():
+    moments = qrc.ExactMoments(qrc.SYKReservoir(3))
+    expected = moments.performance(targets.delay(1))
+    shifted = targets.product({1: lambda values: np.subtract(values, 0.5, out=values)})
+    assert moments.performance(shifted) == pytest.approx(expected)
+    assert moments.performance(targets.delay(1)) == expected
+
+
+def test_a_large_observable_does_not_hide_the_others():
+    scores = [
+        qrc.ExactMoments(
+            qrc.GUEReservoir(2, observables=[SparsePauliOp("XI", scale), "ZI", "IZ"])
+        ).performance(targets.delay(1), 0)
+        for scale in (1, 1e8)
+    ]
+    assert scores[1] == pytest.approx(scores[0])
