@@ -1,0 +1,54 @@
+"""``qrc reproduce``."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import Any
+
+from .. import paper
+
+
+def register(commands: Any) -> None:
+    """Add the subcommand to the parser's subparsers."""
+    summary = "recompute the paper's figures and tables, beside the paper's values"
+    parser = commands.add_parser(
+        "reproduce",
+        help=summary,
+        description=summary,
+        epilog="names:\n" + "\n".join(f"  {name:<14}{text}" for name, text in paper.TITLES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", type=_name, metavar="NAME", help="default: all")
+    parser.add_argument("--quick", action="store_true", help="use smaller sizes than the paper's")
+    parser.add_argument(
+        "--out", type=Path, default=Path("qrc-paper"), metavar="DIR", help="default: %(default)s"
+    )
+    parser.add_argument("--jobs", type=int, default=-1, help="workers (default: one for each core)")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    parser.set_defaults(run=_run)
+
+
+def _name(text: str) -> str:
+    if text.lower() not in paper.TITLES:
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(paper.TITLES)}")
+    return text.lower()
+
+
+def _run(options: argparse.Namespace) -> None:
+    if options.quick:
+        print("Quick run: these sizes are smaller than the paper's, so the values differ from its.")
+    else:
+        print("The paper's own sizes can take hours on a few cores; --quick takes minutes at most.")
+        print("An interrupted run resumes where it stopped.")
+    start = time.perf_counter()
+    for name in dict.fromkeys(options.names or paper.TITLES):
+        print(f"\n{paper.TITLES[name]}", flush=True)
+        result = paper.reproduce(
+            name, options.out, quick=options.quick, n_jobs=options.jobs, device=options.device
+        )
+        rows = [("", "paper", "ours"), *result.comparisons]
+        first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
+        for claim, theirs, ours in rows:
+            print(f"  {claim:<{first}}   {theirs:<{second}}   {ours}", flush=True)
+    seconds = time.perf_counter() - start
+    print(f"\nSaved the figures and CSV files to {options.out.resolve()} in {seconds:.0f} s")
