@@ -2,7 +2,7 @@
 
 For each of five draws, ``tune`` chooses the settings on the validation rows, once for exact
 features and once for 10,000 shots. ``compare`` then refits on the fit and validation rows and
-scores the test rows. It takes about ten CPU minutes.
+scores the test rows. It takes several minutes.
 """
 
 import argparse

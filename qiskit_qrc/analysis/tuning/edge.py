@@ -109,7 +109,7 @@ def find_edge_of_chaos(
     if between := np.sqrt(near[1:] * near[:-1]).tolist():
         table = pd.concat([table, solve(between)]).sort_values(["g", "seed"], ignore_index=True)
     means = _means(table)
-    g = float(means.index[means.argmax()])
+    g = float(means.index[int(means.argmax())])
     seed = seeds[table["performance"][table["g"] == g].argmax()]
     return EdgeOfChaos(g, float(means.max()), clone(reservoir).set_params(g=g, seed=seed), table)
 
