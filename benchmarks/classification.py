@@ -17,7 +17,6 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import qiskit_qrc as qrc
-from qiskit_qrc.estimators import sequence_reservoirs
 
 Split = tuple[list[np.ndarray], np.ndarray]
 
@@ -38,9 +37,8 @@ def load(folder: Path | None) -> tuple[Split, Split]:
 
 def model(seed: int, shots: int | None = None, **settings) -> qrc.ReservoirClassifier:
     """Return a classifier on the draws of set ``seed``. Set 0 is the default's."""
-    draws = [each.set_params(seed=4 * seed + each.seed) for each in sequence_reservoirs(12)]
-    backend = qrc.DirectBackend(shots=shots, seed=seed)
-    return qrc.ReservoirClassifier(draws, backend).set_params(**settings)
+    classifier = qrc.ReservoirClassifier(backend=qrc.DirectBackend(shots=shots, seed=seed))
+    return classifier.set_params(reservoir__seed=seed, **settings)
 
 
 def choose(train: Split, shots: int | None, linear: bool) -> dict:

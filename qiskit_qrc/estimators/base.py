@@ -61,8 +61,8 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``reservoir__g`` and ``backend__shots`` also work on the defaults.
 
-        With ``reservoir=None``, a nested parameter edits ``default_reservoir(channels=1)``. With a
-        list of reservoirs it is set on each of them.
+        With ``reservoir=None``, a nested parameter edits the default; where that is one
+        reservoir, ``default_reservoir(channels=1)``. With a list it is set on each reservoir.
         """
         nested = {name.partition("__")[0] for name in params if "__" in name}
         reservoir = params.get("reservoir", self.reservoir)
@@ -78,7 +78,7 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
         super().set_params(**params)
         return self
 
-    def _editable_default(self) -> Reservoir:
+    def _editable_default(self) -> Any:
         return default_reservoir()
 
     def _read(self, X: Any, *, reset: bool = False) -> Rows | list[Rows]:

@@ -14,7 +14,7 @@ from .._checks import name_rows
 from .._typing import RealArray
 from .bank import Bank
 from .base import ReservoirEstimator, check_flag
-from .defaults import sequence_reservoirs
+from .defaults import DefaultReservoirs, or_default, sequence_reservoirs
 from .readout import check_ridge
 from .rows import Rows, is_several, read_rows, read_series
 from .unordered import fit_unordered
@@ -72,12 +72,10 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
             ridge, self._linear = check_ridge(self.ridge), check_flag("linear", self.linear)
             if self.pooling not in _POOLINGS:
                 raise ValueError(f"pooling must be one of {_POOLINGS}, got {self.pooling!r}.")
-            self._pooling, reservoir = self.pooling, self.reservoir
-            if reservoir is None:
-                reservoir = sequence_reservoirs(series[0].values.shape[1])
-            self.bank_, features = Bank.prepare(
-                series, reservoir, self.backend, self.input_range
-            ).train()
+            self._pooling = self.pooling
+            reservoir = or_default(self.reservoir, sequence_reservoirs, series[0].values.shape[1])
+            bank = Bank.prepare(series, reservoir, self.backend, self.input_range)
+            self.bank_, features = bank.train()
 
             pooled = self._pool(series, self.bank_.split(features))
             indicators = np.eye(len(self.classes_))[labels]
@@ -103,6 +101,9 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
+
+    def _editable_default(self) -> Any:
+        return DefaultReservoirs()
 
     def _pool(self, series: list[Rows], features: list[RealArray]) -> RealArray:
         pooled = []

@@ -1,6 +1,8 @@
 """The reservoirs that ``reservoir=None`` stands for."""
 
 import math
+from collections.abc import Callable
+from typing import Any, Self
 
 from .._checks import check_integer
 from ..reservoirs import SYKReservoir
@@ -33,3 +35,37 @@ def tabular_reservoirs(channels: int = 1) -> list[SYKReservoir]:
     count = min(math.ceil(check_integer("channels", channels) / 6), 4)
     settings = {"input_qubits": 6, "virtual_nodes": 4 // count}
     return [default_reservoir().set_params(seed=seed, **settings) for seed in range(count)]
+
+
+class DefaultReservoirs:
+    """An estimator's default reservoirs, whatever its channels turn out to be, with some changes.
+
+    It is what ``reservoir=None`` becomes when a parameter such as ``reservoir__g`` is set.
+    """
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the changes."""
+        return dict(self._changes)
+
+    def set_params(self, **changes: Any) -> Self:
+        """Add changes to the parameters of each ``SYKReservoir``."""
+        default_reservoir().set_params(**changes)  # refuses unknown names
+        self._changes |= changes
+        return self
+
+    def __repr__(self) -> str:
+        changes = ", ".join(f"{name}={value!r}" for name, value in self._changes.items())
+        return f"DefaultReservoirs({changes})"
+
+
+def or_default(reservoir: Any, default: Callable[[int], list[SYKReservoir]], channels: int) -> Any:
+    """Return ``reservoir``, or the default for so many channels if that is what it stands for."""
+    if reservoir is not None and not isinstance(reservoir, DefaultReservoirs):
+        return reservoir
+    changes = {} if reservoir is None else reservoir.get_params()
+    # A new seed is a new set of draws, which still differ from each other.
+    first, draws = check_integer("seed", changes.pop("seed", 0), 0), default(channels)
+    return [each.set_params(**changes, seed=first * len(draws) + each.seed) for each in draws]

@@ -31,7 +31,9 @@ def fork(state: ReservoirState, branch: int) -> ReservoirState:
         return state
     bits = np.random.PCG64(0)
     bits.state = cast(Any, state.generator)
-    return replace(state, generator=dict(np.random.PCG64([branch, bits.random_raw()]).state))
+    # Whatever else a backend notes there, such as the windows that it has measured, stays.
+    position = {**state.generator, **np.random.PCG64([branch, bits.random_raw()]).state}
+    return replace(state, generator=position)
 
 
 @dataclass(frozen=True, eq=False)

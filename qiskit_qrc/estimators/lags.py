@@ -40,8 +40,8 @@ def choose_lags(inputs: RealArray, targets: RealArray) -> int:
     inputs, targets = inputs[-_ORDER_ROWS:], targets[-_ORDER_ROWS:]
     width = inputs.shape[1]
     most = min(_MOST_LAGS, _MOST_COLUMNS // width, len(inputs) // (5 * width))
-    if most < 2:
-        return 1
+    if most < 2:  # with fewer than five rows for each weight, least squares is wild
+        return int(len(inputs) >= 5 * width)
     columns = np.hstack([lagged(inputs, most), targets[most - 1 :]])
     columns -= columns.mean(axis=0)
     # In a QR factorisation, the rows from j on hold what the first j columns leave unexplained.

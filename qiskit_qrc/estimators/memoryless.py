@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._typing import RealArray
 from .bank import Bank
 from .base import ReservoirEstimator, check_flag
-from .defaults import tabular_reservoirs
+from .defaults import DefaultReservoirs, or_default, tabular_reservoirs
 from .readout import check_ridge
 from .rows import Rows, read_targets, read_values
 from .unordered import fit_unordered
@@ -19,12 +19,10 @@ from .unordered import fit_unordered
 
 class _Memoryless(ReservoirEstimator):
     def _editable_default(self) -> Any:
-        return tabular_reservoirs()[0]
+        return DefaultReservoirs()
 
     def _train(self, values: RealArray) -> RealArray:
-        reservoir = self.reservoir
-        if reservoir is None:
-            reservoir = tabular_reservoirs(values.shape[1])
+        reservoir = or_default(self.reservoir, tabular_reservoirs, values.shape[1])
         # As a list of one series, so that other rows are never taken to continue it.
         bank = Bank.prepare([Rows(values)], reservoir, self.backend, self.input_range, window=1)
         self.bank_, features = bank.train()

@@ -141,6 +141,8 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
     @property
     def readout_(self) -> Readout:
         """All the weights, the linear term's included."""
+        if not hasattr(self, "_tally"):  # a streamed step cannot afford the full check
+            check_is_fitted(self)
         return self._tally.readout
 
     @property
@@ -170,6 +172,8 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
         channels = self.n_features_in_ if check_flag("linear", self.linear) else 0
         sample = None
         if scale_from is not None:
+            if np.ndim(scale_from) == 1:
+                scale_from = np.reshape(scale_from, (-1, 1))
             names = getattr(self, "feature_names_in_", None)
             if names is not None and not isinstance(scale_from, pd.DataFrame):
                 scale_from = pd.DataFrame(scale_from, columns=names)

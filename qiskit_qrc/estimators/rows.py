@@ -126,7 +126,7 @@ def read_targets(estimator: Any, targets: Any, steps: int) -> RealArray:
 
 def numeric(name: str, data: Any) -> Any:
     """Name a column that holds no numbers, and keep a mask from being dropped."""
-    if isinstance(data, np.ma.MaskedArray):
+    if isinstance(data, np.ma.MaskedArray | list | tuple):
         return as_floats(name, data)
     if isinstance(data, pd.DataFrame | pd.Series):
         table = pd.DataFrame(data)

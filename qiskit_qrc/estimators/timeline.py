@@ -94,7 +94,8 @@ class Clock:
         """Return the last label and the ``steps`` after it."""
         last = self.last
         if self.calendar is None:
-            return pd.Index(np.asarray(last[0] + self.step * np.arange(steps + 1)), name=last.name)
+            numbers: RealArray = last[0] + self.step * np.arange(steps + 1)
+            return pd.Index(numbers, name=last.name)
         dates = pd.date_range(self.calendar.dates[0], periods=steps + 1, freq=self.step)
         if isinstance(last, pd.PeriodIndex):
             return pd.PeriodIndex(dates, freq=last.freq, name=last.name)
@@ -127,4 +128,4 @@ def _values(name: str, data: Any) -> RealArray:
             f"{name} must be one series of shape (steps,) or (steps, channels). To learn from "
             "several, give ReservoirRegressor a list."
         )
-    return check_series(name, numeric(name, data))
+    return check_series(name, [data] if np.isscalar(data) else numeric(name, data))

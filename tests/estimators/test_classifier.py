@@ -2,6 +2,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict, cross_val_score
 
@@ -121,3 +122,12 @@ def test_measured_sequences_run_once():
     Metered.rows = 0
     classifier(Metered()).fit(SERIES, LABELS).predict([SERIES[2], SERIES[0] / 2])
     assert Metered.rows == 5 * 20
+
+
+def test_a_nested_parameter_keeps_the_default_that_suits_the_channels():
+    model = qrc.ReservoirClassifier(backend="direct")
+    model = clone(model.set_params(reservoir__num_qubits=4).set_params(reservoir__seed=1))
+    draws = [drive.reservoir for drive in model.fit(*tones(4, channels=6)).bank_.drives]
+    assert [(r.num_qubits, r.input_qubits, r.seed) for r in draws] == [(4, 3, 2), (4, 3, 3)]
+    with pytest.raises(ValueError, match="Invalid parameter 'gg'"):
+        model.set_params(reservoir__gg=1)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from qiskit_aer import AerSimulator
 from reservoirpy.datasets import santafe_laser
 from scipy.signal import lfilter
 from scipy.stats import norm
@@ -103,6 +104,18 @@ def test_trends_are_found_and_continued():
     assert_close(forecaster().fit(rising[:150]).forecast(50), rising[150:], 1e-3)
     assert_close(forecaster().fit([1, 2, 3, 4, 5]).forecast(3), [6, 7, 8])
     assert_close(forecaster().fit([7] * 60).forecast_interval(2), np.full((3, 2), 7))
+
+
+@pytest.mark.parametrize("steps", [12, 15, 30])
+def test_many_channels_and_few_rows_do_not_blow_up(steps):
+    noise = np.random.default_rng(0).normal(size=(steps, 12))
+    assert np.abs(forecaster(difference=False).fit(noise).forecast(12)).max() < 5
+
+
+def test_one_new_observation_may_be_a_number():
+    model = forecaster().fit(SERIES[:-1])
+    expected = model.forecast(2, history=SERIES)
+    assert_close(model.update(SERIES[-1]).forecast(2), expected)
 
 
 def test_the_order_of_a_known_process_is_found():
@@ -247,3 +260,13 @@ def test_a_device_runs_only_the_rows_that_a_forecast_needs():
     assert Metered.rows == 105
     model.backtest(SERIES[120:], 2, stride=10)
     assert Metered.rows == 111
+
+
+def test_a_hardware_backend_is_asked_again_for_nothing_that_it_has_measured(tmp_path):
+    backend = qrc.HardwareBackend(AerSimulator(), window=2, shots=64, store=tmp_path, seed=0)
+    model = forecaster(backend, reservoir=qrc.BrickworkReservoir(2, observables="z"))
+    table = model.fit(SERIES[:12]).backtest(SERIES[12:16], 2)
+    jobs = len(backend.jobs())
+    forecast = model.fit(SERIES[:12]).update(SERIES[12:14]).forecast(2)
+    assert_close(forecast, table.loc[table["origin"] == 13, "forecast"])
+    assert len(backend.jobs()) == jobs == 3

@@ -91,6 +91,7 @@ def noise_on_no_gate():
         ({}, pd.DataFrame(spoiled(np.nan)).convert_dtypes(), y, "row 17"),
         ({}, spoiled(None, X.astype(object)).tolist(), y, "row 17"),
         ({}, np.hstack([X, X]), spoiled(np.nan, y), "y has NaN or infinity in row 17"),
+        ({}, [y, y[:50]], [y, y[:50]], "X must be a rectangular array"),
         ({}, X[:0], y[:0], "0 sample"),
         ({}, X[:, 0], y, "Reshape your data"),
         ({}, X, y[1:], "120 rows and y has 119"),
