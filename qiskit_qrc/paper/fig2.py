@@ -16,13 +16,16 @@ def reproduce(settings: Settings) -> Reproduction:
 
     figure, (ax,) = panels(width=6.8)
     crossover.draw_crossover(ax, table, [0, 0.1, 0.2, 0.5, 1, 2, 5, 10, math.inf])
-    ax.set(ylabel=r"performance on $z_k z_{k-\tau}$")
-    ax.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.44, 1), fontsize="small")
-    inset, chaotic = ax.inset_axes((0.68, 0.6, 0.29, 0.33)), table[table["g"] == math.inf]
+    # Room for the legend above the peak, and for the inset above the chaotic side.
+    top = max(1.15 * table["high"].max(), 2.1 * table[table["g"] >= 1]["high"].max())
+    ax.set(ylabel=r"performance on $z_k z_{k-\tau}$", ylim=(-0.03 * top, top))
+    ax.legend(frameon=False, loc="upper left", ncols=5, fontsize="small", columnspacing=1)
+    inset, chaotic = ax.inset_axes((0.7, 0.6, 0.27, 0.27)), table[table["g"] == math.inf]
     error_bars(inset, chaotic["lag"], chaotic, color="black")
     inset.set(xlabel=r"$\tau$", yscale="log", xticks=crossover.LAGS)
     inset.set_title("g = ∞", fontsize="small", pad=2)
     inset.tick_params(labelsize="small")
+    inset.tick_params(which="minor", labelleft=False)
 
     peaks = crossover.peaks(table)
     factors = table[table["g"] >= 1].groupby("g")["mean"].agg(decay_factor)
