@@ -33,7 +33,7 @@ def choose_qubits(
         chosen = sorted(nodes, key=nodes.__getitem__)[:count]
     else:
         lines = (_best_line(nodes, edges, count, width) for width in (2, 16))
-        chosen = next(filter(None, lines), None) or _patch(edges, count)
+        chosen = next((line for line in lines if line), []) or _patch(edges, count)
     if len(chosen) < count:
         raise ValueError(
             f"The reservoir needs {count} connected, working qubits, and {model.name} has "
@@ -96,7 +96,8 @@ def _patch(edges: dict[int, dict[int, float]], count: int) -> list[int]:
     graph.extend_from_edge_list([(a, b) for a in edges for b in edges[a]])
     if not graph.num_edges():
         return list(edges)[:1]
-    start = min(max(rustworkx.connected_components(graph), key=len))
+    largest = max(rustworkx.connected_components(graph), key=len)
+    start = min(largest)
     return [qubit for layer in rustworkx.bfs_layers(graph, [start]) for qubit in layer][:count]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.providers import BackendV2
+from qiskit.providers import BackendV2, QubitProperties
 from qiskit.transpiler import Target
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
@@ -74,11 +74,11 @@ class DeviceModel:
         change when the device is calibrated again.
         """
         whole, place = self.target, {qubit: index for index, qubit in enumerate(qubits)}
-        properties = whole.qubit_properties if calibrated else None
+        properties = whole.qubit_properties or [QubitProperties()] * whole.num_qubits
         target = Target(
             num_qubits=len(qubits),
             dt=whole.dt,
-            qubit_properties=[properties[qubit] for qubit in qubits] if properties else None,
+            qubit_properties=[properties[qubit] for qubit in qubits] if calibrated else None,
         )
         for name in self.gate_names():
             operation = whole.operation_from_name(name)

@@ -144,7 +144,7 @@ class _Fuser:
     def add(self, matrix: ComplexArray, qubits: tuple[int, ...]) -> None:
         block = self._open.get(qubits[0])
         if block is None or block is not self._open.get(qubits[-1]):
-            start = np.eye(1)
+            start: Any = np.eye(1, dtype=complex)
             for qubit in qubits:  # a block on one qubit alone moves into the new one
                 earlier = self._open.get(qubit)
                 if earlier is not None and len(earlier.qubits) == 1:

@@ -2,8 +2,8 @@
 
 import math
 import os
-import tempfile
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,7 +26,7 @@ from .options import sampler_options
 from .outcomes import HardwareResult
 from .plan import HardwarePlan
 from .service import DetachedDevice, is_simulator
-from .store import JobRecord, Store
+from .store import JobRecord, Scratch, Store
 from .work import Work, windows_of
 
 
@@ -216,7 +216,7 @@ class HardwareBackend(Backend):
 
     def open_store(self) -> Store:
         """Return the store, which without ``store=`` lasts as long as this backend's copies."""
-        return Store(self._folder or Path(self._scratch.name))
+        return Store(self._folder or self._scratch.folder)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "store":
@@ -224,12 +224,14 @@ class HardwareBackend(Backend):
                 raise ValueError(f"store must be the path of a folder, got {value!r}.")
             # Fixed now: after a change of directory the same name would be an empty store.
             self._folder = None if value is None else Path(value).expanduser().absolute()
-            self._scratch: Any = tempfile.TemporaryDirectory() if value is None else None
+            self._scratch: Any = Scratch() if value is None else None
         super().__setattr__(name, value)
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         copy = object.__new__(type(self))
-        copy.__dict__.update(self.__dict__)
+        copy.__dict__.update(
+            self.__dict__, options=deepcopy(self.options), qubits=deepcopy(self.qubits)
+        )
         return copy
 
     __copy__ = __sklearn_clone__ = __deepcopy__
@@ -241,7 +243,7 @@ class HardwareBackend(Backend):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.store is None:
-            self._scratch = tempfile.TemporaryDirectory()
+            self._scratch = Scratch()
 
     def _work(self, reservoir: Reservoir, inputs: Any, state: ReservoirState | None) -> Work:
         start, inputs = self._check(reservoir, state), reservoir.check_inputs(inputs)

@@ -42,6 +42,15 @@ def reconcile(store: Store, records: Sequence[JobRecord], service: Service) -> N
             store.write(replace(record, status="submitted", job_id=job_id))
 
 
+def settle(store: Store, records: Sequence[JobRecord], service: Service) -> None:
+    """Replace estimates by what the service has charged. The store's lock must be held."""
+    for record in records:
+        if record.job_id is not None and not record.charged:
+            seconds = service.charged(record.job_id)
+            if seconds is not None:
+                store.write(replace(record, qpu_seconds=seconds, charged=True))
+
+
 def submit(store: Store, plan: HardwarePlan, experiment: str, service: Service) -> None:
     """Send every job, with a record before and after. The store's lock must be held."""
     first = len(store.records()) + 1
@@ -104,13 +113,13 @@ def collect(
                 error = RuntimeJobTimeoutError("Another process is waiting for it.")
             except Exception as caught:
                 error = caught
-            charged = service.charged(record.name)
-            with store.lock():
-                latest = store.record(record.number)
-                if error is None and latest.is_live:
-                    latest = replace(latest, status="done")
-                store.write(latest if charged is None else replace(latest, qpu_seconds=charged))
-            if error is not None:
+            if error is None:
+                with store.lock():
+                    latest = store.record(record.number)
+                    if latest.is_live:
+                        store.write(replace(latest, status="done"))
+                    settle(store, [store.record(record.number)], service)
+            else:
                 errors[record.name] = error
             bar.update()
     if errors:

@@ -159,8 +159,8 @@ class Windows:
             }
             for past in earlier
         }
-        parts = (np.concatenate(part) for part in (histories, ends, lengths))
-        return cls(keys, next(parts), next(parts), next(parts), [after[past] for past in pasts])
+        angles, following = np.concatenate(histories), [after[past] for past in pasts]
+        return cls(keys, angles, np.concatenate(ends), np.concatenate(lengths), following)
 
     def parameters(self, rows: NDArray[np.intp]) -> RealArray:
         """Return the parameter values of rows of one length, oldest step first."""

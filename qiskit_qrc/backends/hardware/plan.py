@@ -80,6 +80,7 @@ class HardwarePlan:
         calibrate: bool,
         spent_seconds: float,
         max_qpu_seconds: float,
+        min_signal: float,
     ) -> None:
         self.compiled, self.windows = circuits, windows
         self._circuits = cache(circuits.windows)
@@ -92,15 +93,12 @@ class HardwarePlan:
         self.spent_seconds, self.max_qpu_seconds = spent_seconds, max_qpu_seconds
         self.signal, self.synthesis_error = signal_left(circuits), circuits.synthesis_error
 
-        longest = self._circuits(int(windows.lengths.max()))
+        length = int(windows.lengths.max())
+        self._refuse_hopeless(length, min_signal)
+        longest = self._circuits(length)
         self.depth = max(circuit.depth() for circuit in longest)
         self.two_qubit_gates = max(circuit.num_nonlocal_gates() for circuit in longest)
         self.resets = longest[-1].count_ops().get("reset", 0)
-        if self.two_qubit_gates > MOST_TWO_QUBIT_GATES:
-            raise ValueError(
-                f"A window has {self.two_qubit_gates:,} two-qubit gates, and the service takes "
-                f"{MOST_TWO_QUBIT_GATES:,} in a circuit. {SHALLOWER}"
-            )
 
         self.planned_jobs = self._pack(missing, calibrate)
         self.jobs = len(self.planned_jobs)
@@ -141,6 +139,23 @@ class HardwarePlan:
         if self.synthesis_error:
             lines["product formula"] = f"off by {self.synthesis_error:.2g} a step"
         return "\n".join(f"{name:<17}{text}" for name, text in lines.items())
+
+    def _refuse_hopeless(self, length: int, min_signal: float) -> None:
+        """Judge by one step, before any window of a deep circuit is built."""
+        step = self.compiled.evolutions[-1]
+        gates, count = step.num_nonlocal_gates(), self.settings * self.virtual_nodes
+        state = f"a step has {gates:,} two-qubit gates and leaves {self.signal:.1g} of the signal"
+        if self.signal < min_signal:
+            raise ValueError(
+                f"{self.device} would return only noise: {state}, and min_signal is "
+                f"{min_signal:g}. {SHALLOWER}"
+            )
+        size = _BYTES_PER_GATE * len(step) * length * count
+        if gates * length > MOST_TWO_QUBIT_GATES or size > LIMITS["bytes of input"]:
+            raise ValueError(
+                f"The {count} circuits of one window are larger than the service takes in a job: "
+                f"{state}. {SHALLOWER}"
+            )
 
     def _pack(self, missing: NDArray[np.intp], calibrate: bool) -> list[PlannedJob]:
         """Fill one job after another, as far as the tightest limit allows."""

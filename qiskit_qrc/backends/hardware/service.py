@@ -12,6 +12,7 @@ from qiskit.providers.basic_provider import BasicSimulator
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit_aer.backends.aerbackend import AerBackend
 
+from .errors import JobError
 from .store import JobRecord
 
 #: Takes a job's PUBs and its record, and returns the job's id.
@@ -73,11 +74,17 @@ class RuntimeService(Service):
         from qiskit_ibm_runtime import Batch, Sampler, Session
 
         group = None
-        if self._mode == "batch":
-            group = Batch(self._device)
-        elif self._mode == "session":  # charged by the clock, so the clock is held to the budget
-            limit = math.ceil(seconds_left) if math.isfinite(seconds_left) else None
-            group = Session(self._device, max_time=limit)
+        try:
+            if self._mode == "batch":
+                group = Batch(self._device)
+            elif self._mode == "session":  # charged by the clock, which is held to the budget
+                limit = math.ceil(seconds_left) if math.isfinite(seconds_left) else None
+                group = Session(self._device, max_time=limit)
+        except Exception as error:
+            raise JobError(
+                f"No {self._mode} could be opened ({error}), and nothing was submitted. Check the "
+                "connection, or use mode='job'. The Open Plan has no sessions."
+            ) from error
 
         def submit(pubs: list[Any], record: JobRecord) -> str:
             options = self._options.model_copy(deep=True)

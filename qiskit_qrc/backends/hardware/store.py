@@ -2,6 +2,9 @@
 
 import json
 import os
+import shutil
+import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -38,6 +41,7 @@ class JobRecord:
         rows: The names of its windows, in groups of one length.
         circuits: The circuits of each window: virtual nodes times settings.
         calibrated: Whether it ends with the two circuits that calibrate the readout.
+        charged: Whether ``qpu_seconds`` is the service's final figure.
     """
 
     number: int
@@ -52,6 +56,7 @@ class JobRecord:
     rows: list[list[str]] = field(repr=False)
     circuits: int = field(repr=False)
     calibrated: bool = field(repr=False)
+    charged: bool = False
 
     @property
     def name(self) -> str:
@@ -64,6 +69,14 @@ class JobRecord:
         if self.simulated:  # an interrupted simulation costs nothing to repeat
             return self.status == "done"
         return self.status in ("submitting", "submitted", "done")
+
+
+class Scratch:
+    """A temporary folder that lasts as long as anything refers to this."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="qrc-"))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
 
 
 class Store:

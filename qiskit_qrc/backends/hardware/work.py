@@ -10,7 +10,6 @@ from ..._checks import check_integer
 from ..._typing import RealArray
 from ...reservoirs import Reservoir
 from ..device import DeviceCircuits, DeviceModel, encoding_angles
-from ..device.compilation import SHALLOWER
 from ..state import ReservoirState
 from . import dispatch
 from .errors import BudgetError
@@ -70,7 +69,7 @@ class Work:
             description += [self._seed, describe_noise(DeviceModel.of(device))]
         self._experiment = digest(description)
 
-    def plan(self, ledger: Ledger | None = None) -> HardwarePlan:
+    def plan(self, ledger: Ledger | None = None, min_signal: float = 0.0) -> HardwarePlan:
         """Compile the reservoir, and cut the rows that the store lacks into jobs."""
         backend, device = self._backend, self._backend.attached_device()
         ledger = ledger or self._ledger()
@@ -87,6 +86,7 @@ class Work:
             calibrate=bool(backend.correct_readout) and not ledger.is_complete,
             spent_seconds=ledger.spent_seconds,
             max_qpu_seconds=backend.budget,
+            min_signal=min_signal,
         )
 
     def submit(self) -> list[JobRecord]:
@@ -99,13 +99,16 @@ class Work:
         # the same rows nor each spend what is left of the budget.
         with self._store.lock():
             if service is not None:
-                ours = (r for r in self._store.records() if r.device == self._backend.device.name)
-                cut_off = [r for r in ours if r.status == "submitting" and not r.simulated]
-                dispatch.reconcile(self._store, cut_off, service)
+                name = self._backend.device.name
+                ours = [r for r in self._store.records() if r.device == name and not r.simulated]
+                dispatch.settle(self._store, ours, service)
+                dispatch.reconcile(
+                    self._store, [r for r in ours if r.status == "submitting"], service
+                )
             ledger = self._ledger()
             if not ledger.is_complete:
-                plan = self.plan(ledger)
-                self._approve(plan)
+                plan = self.plan(ledger, self._backend.min_signal)
+                self._check_budget(plan)
                 if service is None:
                     dispatch.simulate(self._store, plan, self._experiment, self._seed)
                 else:
@@ -137,13 +140,7 @@ class Work:
     def _connect(self) -> Service:
         return service_for(self._backend.attached_device(), self._backend.mode, self._options)
 
-    def _approve(self, plan: HardwarePlan) -> None:
-        if plan.signal < self._backend.min_signal:
-            raise ValueError(
-                f"{plan.device} would return only noise: about {plan.signal:.1g} of the signal is "
-                f"left after a step of {plan.compiled.step().num_nonlocal_gates():,} two-qubit "
-                f"gates, and min_signal is {self._backend.min_signal:g}. {SHALLOWER}"
-            )
+    def _check_budget(self, plan: HardwarePlan) -> None:
         if plan.spent_seconds + plan.qpu_seconds > plan.max_qpu_seconds:
             raise BudgetError(
                 f"This run needs about {plan.qpu_seconds:,.1f} QPU seconds, and the store has used "
