@@ -58,7 +58,7 @@ def activation_coefficient(
         raise ValueError("The inputs are constant, so the target has no NMSE.")
 
     law = moments.law
-    states = reservoir.input_states(reservoir.check_inputs(law.values))
+    states = reservoir.input_states(reservoir.check_inputs(law.values)).astype(np.complex128)
     mean, signal = (
         (states.T * weights) @ states.conj()
         for weights in (law.weights, law.weights * (law.values - 0.5))

@@ -56,7 +56,7 @@ def level_spacing_ratio(system: Any, *, symmetries: Sequence[Any] = ()) -> float
             raise ValueError(f"Symmetry {index} does not commute with the system.")
     candidates = [*map(scipy.sparse.csr_array, given), *_common_symmetries(width)]
 
-    ratios = []
+    ratios: list[float] = []
     count, labels = connected_components(np.abs(matrix) > 1e-13, directed=False)
     for label in range(count):
         members = np.flatnonzero(labels == label)

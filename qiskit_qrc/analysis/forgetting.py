@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._checks import check_integer
+from .._typing import DeviceArray
 from ..backends import ExactMoments
 from ..backends.dense import to_coordinates
 from ..hamiltonians import as_hamiltonian, as_matrix
@@ -153,7 +154,7 @@ def echo_state(
     step = DifferenceMap(reservoir, distribution, _ECHO_HISTORIES, seed, device)
     start = step.rng.standard_normal((_ECHO_HISTORIES, step.size, step.size))
     differences, _ = step.normalise(step.device.xp.asarray(start))
-    factors = []
+    factors: list[DeviceArray] = []
     while True:
         inputs = step.draw(min(max(128, len(factors) // 2), max_steps - len(factors)))
         for row in range(inputs.shape[0]):

@@ -132,7 +132,7 @@ def _heisenberg(reservoir: Reservoir, operators: list[SparsePauliOp]) -> Iterato
             yield unitary.conj().T @ (operator.to_matrix(sparse=True) @ unitary)
 
 
-def _on_memory(operator: ComplexArray, part: ComplexArray) -> ComplexArray:
+def _on_memory(operator: ComplexArray, part: RealArray | ComplexArray) -> ComplexArray:
     """Return ``Tr_A[operator (1 ⊗ part)]``."""
     split = operator.reshape(2 * (len(operator) // len(part), len(part)))
     return np.asarray(np.einsum("xbyc,cb->xy", split, part))

@@ -25,7 +25,7 @@ from sklearn.utils import check_random_state
 _PACKAGE = Path(__file__).parents[2]
 _DEPENDENCIES = ("numpy", "scipy", "pandas", "scikit-learn", "qiskit", "qiskit-aer", "openfermion")
 _LIBRARY_FOLDERS = (
-    _PACKAGE,
+    str(_PACKAGE),
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),
     *site.getsitepackages(),
