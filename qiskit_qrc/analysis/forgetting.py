@@ -111,7 +111,7 @@ class EchoState:
     Attributes:
         holds: Whether every start was forgotten, to one part in 10⁸, within ``steps``.
         rate: The forgetting rate: late on, two runs come closer as ``exp(-rate × steps)``. It is 0
-            where something is kept for ever, and infinite where all is erased at once.
+            where no decay was seen, and infinite where all is erased at once.
         steps: The steps that the test ran.
     """
 
@@ -146,7 +146,7 @@ def echo_state(
     Args:
         reservoir: Any reservoir.
         distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
-        max_steps: Where to give up. A reservoir that is only slow then has a positive rate.
+        max_steps: Where to give up. Raise it for a reservoir that is only slow.
         seed: Picks the difference and the inputs.
         device: ``"cpu"`` or ``"cuda"``.
     """
@@ -163,6 +163,11 @@ def echo_state(
         with np.errstate(divide="ignore"):
             decays = -np.log(step.to_host(factors)) / 2
         holds = bool(decays.sum(axis=0).min() > -math.log(_FORGOTTEN))
-        rate = float(decays[len(decays) // 2 :].mean())
-        if holds or abs(rate) < 1e-10 or len(factors) == max_steps:
-            return EchoState(holds, rate if rate >= 1e-10 else 0.0, len(factors))
+        late = decays[len(decays) // 2 :].mean(axis=1)
+        rate = float(late.mean())
+        if holds:
+            return EchoState(True, rate, len(factors))
+        if abs(rate) < 1e-10 or len(factors) == max_steps:
+            # What lasts still wavers in norm with the inputs, and that is no decay.
+            wavering = 2 * np.ptp(np.cumsum(late - rate)) + 1e-10 * len(late)
+            return EchoState(False, rate if late.sum() > wavering else 0.0, len(factors))

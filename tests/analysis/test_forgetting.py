@@ -77,7 +77,7 @@ def test_a_full_swap_erases_and_an_idle_qubit_never_forgets():
     erasing = qrc.CircuitReservoir(swap)
     assert analysis.echo_state(erasing) == analysis.EchoState(True, math.inf, 128)
     assert analysis.paired_runs(erasing, 3, washout=1)["influence"].tolist()[1:] == [0, 0]
-    idle = analysis.echo_state(leaky(1.0, width=3))
+    idle = analysis.echo_state(leaky(1.0, width=3), max_steps=1000)
     assert (idle.holds, idle.rate, idle.memory_time) == (False, 0, math.inf)
     slow = analysis.echo_state(leaky(0.01), max_steps=200)
     assert (slow.holds, slow.steps, slow.rate > 0) == (False, 200, True)
