@@ -10,7 +10,7 @@ from qiskit_aer.noise import NoiseModel
 from .._resources import cached, require_memory
 from ..circuits import ProductFormula
 from ..reservoirs import Reservoir
-from .aer_noise import check_noise_applies, measurement_matrix
+from .aer_noise import check_noise_applies, measurement_matrix, noisy_basis
 from .aer_program import AerProgram, AerStep, native_step
 from .device import DeviceCircuits, DeviceModel, check_compilation
 from .device.rehearsal import DeviceProgram, device_step
@@ -149,7 +149,7 @@ class AerDensityBackend(SimulatorBackend):
     def compile(self, reservoir: Reservoir, steps: int) -> Program:
         """Return a program for ``reservoir``."""
         width = reservoir.num_qubits
-        size = 16 * 4 ** int(width) * (12 + 2 * int(reservoir.virtual_nodes))
+        size = 16 * 4 ** int(width) * (24 + 2 * int(reservoir.virtual_nodes))
         require_memory(size, f"Aer on {width} qubits")
         model, formula = self.device_model, self.product_formula
         if model is None:
@@ -164,11 +164,12 @@ class AerDensityBackend(SimulatorBackend):
 
     def _step(self, reservoir: Reservoir) -> AerStep:
         noise_model = self.noise_model if self._is_noisy else None
-        step = native_step(reservoir, self.basis_gates)
+        basis = noisy_basis(self.basis_gates, noise_model)
+        step = native_step(reservoir, basis)
         if noise_model is None:
             return AerStep(step, measurement_matrix(reservoir.readout().paulis, None))
         check_noise_applies(noise_model, step)
-        partial = [native_step(reservoir, self.basis_gates, f) for f in reservoir.fractions[:-1]]
+        partial = [native_step(reservoir, basis, f) for f in reservoir.fractions[:-1]]
         measurement = measurement_matrix(reservoir.readout().paulis, noise_model)
         return AerStep(step, measurement, noise_model, partial)
 

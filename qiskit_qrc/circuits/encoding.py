@@ -1,6 +1,7 @@
 """One-qubit gates that write an input onto a freshly reset qubit."""
 
 import math
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -40,6 +41,11 @@ class EncodingGate(Gate):  # type: ignore[misc]
     def states(cls, values: RealArray) -> RealArray | ComplexArray:
         """Return the encoded states of many values at once, on a new last axis of length 2."""
         half = cls.rotation(values) / 2
+        if not np.isfinite(half).all():
+            raise ValueError(
+                f"{cls.__name__}.rotation is not finite at {values[~np.isfinite(half)][0]:g}. Set "
+                "the class's domain to the inputs that it can encode."
+            )
         return np.stack([np.cos(half), np.sin(half)], axis=-1)
 
     @classmethod
@@ -67,8 +73,15 @@ class EncodingGate(Gate):  # type: ignore[misc]
         return float(self.check_domain(np.array([check_real("An input", parameter)]))[0])
 
     def _define(self) -> None:
+        try:
+            angle = self.rotation(self.params[0])
+        except TypeError as error:
+            raise ValueError(
+                f"{type(self).__name__}.rotation must also work on a Parameter, for Aer and "
+                "devices. Use arithmetic and NumPy's sin, cos, tan, their inverses, exp and log."
+            ) from error
         self.definition = QuantumCircuit(1)
-        self.definition.ry(self.rotation(self.params[0]), 0)
+        self.definition.ry(angle, 0)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ComplexArray:
         return np.asarray(Operator(self.definition).data, dtype=dtype)
@@ -105,7 +118,22 @@ def resolve_encoding(encoding: str | type[EncodingGate]) -> type[EncodingGate]:
     if isinstance(encoding, str) and encoding in _NAMED:
         return _NAMED[encoding]
     if isinstance(encoding, type) and issubclass(encoding, EncodingGate):
+        _check_consistent(encoding)
         return encoding
     raise ValueError(
         f"encoding must be one of {list(_NAMED)} or a subclass of EncodingGate, got {encoding!r}."
     )
+
+
+@cache
+def _check_consistent(encoding: type[EncodingGate]) -> None:
+    """Aer runs the gate and the direct backend takes ``states``, so the two must agree."""
+    low, high = encoding.domain
+    start = float(np.clip(0, low, high - min(1, high - low)))
+    values = start + min(1, high - low) * np.array([0.23, 0.61, 0.97])
+    for value, state in zip(values, encoding.states(values), strict=True):
+        if abs(abs(np.vdot(encoding(value).to_matrix()[:, 0], state)) - 1) > 1e-9:
+            raise ValueError(
+                f"{encoding.__name__}'s gate and its states() differ at {value:g}. Where you "
+                "override _define, override states too."
+            )

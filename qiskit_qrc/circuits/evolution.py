@@ -1,7 +1,7 @@
 """Exact Hamiltonian evolution as a gate."""
 
 import hashlib
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from qiskit.circuit import Gate, QuantumCircuit
@@ -12,6 +12,8 @@ from .._checks import check_real
 from .._resources import cached, require_memory
 from .._typing import ComplexArray, RealArray
 from ..hamiltonians import Hamiltonian, as_hamiltonian, as_matrix, count_qubits
+
+_Sector: TypeAlias = tuple[np.ndarray, RealArray, ComplexArray]
 
 
 class EvolutionGate(Gate):  # type: ignore[misc]
@@ -38,19 +40,33 @@ class EvolutionGate(Gate):  # type: ignore[misc]
         return float(self.params[0])
 
     def spectrum(self) -> tuple[RealArray, ComplexArray]:
-        """Return the ascending energies and the eigenvectors (columns), shared by all times."""
-        size = 16 * 4**self.num_qubits
-        require_memory(6 * size, f"Exact evolution on {self.num_qubits} qubits")
-        return cached(("spectrum", self._digest), size, self._diagonalise)
+        """Return the ascending energies and the eigenvectors (columns)."""
+        sectors, size = self._sectors(), 2**self.num_qubits
+        energies, vectors = np.empty(size), np.zeros((size, size), dtype=complex)
+        for states, levels, basis in sectors:
+            energies[states], vectors[np.ix_(states, states)] = levels, basis
+        order = np.argsort(energies)
+        return energies[order], vectors[:, order]
 
     def inverse(self, annotated: bool = False) -> "EvolutionGate":
         """Return the evolution for time ``-t``."""
         return EvolutionGate(self.hamiltonian, -self.time)
 
-    def _diagonalise(self) -> tuple[RealArray, ComplexArray]:
-        energies, vectors = np.linalg.eigh(as_matrix(self.hamiltonian))
-        energies.flags.writeable = vectors.flags.writeable = False
-        return energies, vectors
+    def _sectors(self) -> list[_Sector]:
+        """Return each sector's basis states, energies and eigenvectors. All times share them."""
+        size = 16 * 4**self.num_qubits
+        require_memory(6 * size, f"Exact evolution on {self.num_qubits} qubits")
+        return cached(("spectrum", self._digest), size, self._diagonalise)
+
+    def _diagonalise(self) -> list[_Sector]:
+        matrix = as_matrix(self.hamiltonian)
+        everything = np.arange(len(matrix))
+        odd = np.bitwise_count(everything) % 2 == 1
+        # Where parity is conserved, two halves cost a quarter of the whole.
+        parts = (
+            [everything] if matrix[np.ix_(odd, ~odd)].any() else [everything[~odd], everything[odd]]
+        )
+        return [(states, *np.linalg.eigh(matrix[np.ix_(states, states)])) for states in parts]
 
     def _define(self) -> None:
         definition = QuantumCircuit(self.num_qubits)
@@ -58,9 +74,12 @@ class EvolutionGate(Gate):  # type: ignore[misc]
         self.definition = definition
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> ComplexArray:
-        energies, vectors = self.spectrum()
-        phases = np.exp(-1j * self.time * energies)
-        return np.asarray((vectors * phases) @ vectors.conj().T, dtype=dtype)
+        sectors = self._sectors()
+        unitary = np.zeros((2**self.num_qubits,) * 2, dtype=complex)
+        for states, energies, vectors in sectors:
+            phases = np.exp(-1j * self.time * energies)
+            unitary[np.ix_(states, states)] = (vectors * phases) @ vectors.conj().T
+        return np.asarray(unitary, dtype=dtype)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, EvolutionGate):

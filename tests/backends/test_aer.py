@@ -160,3 +160,12 @@ def test_a_simulator_brings_its_noise_model():
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=r"noise_model|options|compiled"):
         qrc.AerDensityBackend(**setting).run(SYK, INPUTS)
+
+
+def test_a_step_is_compiled_into_the_noisy_entangling_gate():
+    model = model_with(depolarizing_error(0.02, 2), "cz")
+    given, only_cz = (
+        qrc.AerDensityBackend(model, basis_gates=gates).run(SYK, INPUTS).features
+        for gates in (model.basis_gates, ["cz", "rz", "sx"])
+    )
+    np.testing.assert_allclose(given, only_cz, atol=1e-12)

@@ -86,3 +86,31 @@ def test_openqasm_keeps_different_evolutions_apart():
 def test_binding_a_value_outside_the_domain_is_refused():
     with pytest.raises(ValueError, match=r"\[0, 1\], got 1.5"):
         qrc.SYKReservoir(2).circuit(ParameterVector("u", 1)).assign_parameters([1.5])
+
+
+def test_the_spectrum_diagonalises_the_hamiltonian():
+    for hamiltonian in (qrc.hamiltonians.syk(3, 1), qrc.hamiltonians.gue(3)):
+        energies, vectors = EvolutionGate(hamiltonian, 1).spectrum()
+        np.testing.assert_allclose(
+            energies, np.linalg.eigvalsh(hamiltonian.to_matrix()), atol=1e-13
+        )
+        np.testing.assert_allclose(
+            vectors * energies @ vectors.conj().T, hamiltonian.to_matrix(), atol=1e-13
+        )
+
+
+def test_a_faulty_encoding_is_named():
+    class Inconsistent(AngleEncodingGate):
+        def _define(self):
+            self.definition = QuantumCircuit(1)
+            self.definition.rx(self.params[0], 0)
+
+    class Numeric(AngleEncodingGate):
+        rotation = staticmethod(lambda value: np.where(np.tanh(value) < 0, np.nan, value)[()])
+
+    with pytest.raises(ValueError, match="override states too"):
+        qrc.SYKReservoir(2, encoding=Inconsistent)
+    with pytest.raises(ValueError, match="work on a Parameter"):
+        qrc.AerDensityBackend().run(qrc.SYKReservoir(2, encoding=Numeric), [0.5])
+    with pytest.raises(ValueError, match="not finite at -1"):
+        qrc.DirectBackend().run(qrc.SYKReservoir(2, encoding=Numeric), [0.5, -1])

@@ -167,7 +167,7 @@ class HardwareBackend(Backend):
         start, inputs = self._check(reservoir, state), reservoir.check_inputs(inputs)
         history = self._with_recent(inputs, start)
         windows = windows_of(reservoir, [history], [len(inputs)], [start], self.window)
-        return ReservoirState(recent_inputs=self._recent(history), generator=windows.generators[0])
+        return self._rewound(history, windows.generators[0])
 
     def validate(self) -> None:
         """Raise ``ValueError`` if a setting is out of range."""
@@ -272,7 +272,7 @@ class HardwareBackend(Backend):
         features, errors, jobs = work.run()
         cuts, names = np.cumsum(rows)[:-1], reservoir.feature_names
         ends = [
-            ReservoirState(recent_inputs=self._recent(history), generator=generator)
+            self._rewound(history, generator)
             for history, generator in zip(histories, work.windows.generators, strict=True)
         ]
         parts = zip(np.split(features, cuts), ends, np.split(errors, cuts), strict=True)
