@@ -1,3 +1,4 @@
+from . import analysis as analysis
 from . import backends as backends
 from . import circuits as circuits
 from . import datasets as datasets
@@ -10,8 +11,12 @@ from .backends import AerDensityBackend as AerDensityBackend
 from .backends import Backend as Backend
 from .backends import DirectBackend as DirectBackend
 from .backends import ExactMoments as ExactMoments
+from .backends import HardwareBackend as HardwareBackend
 from .backends import ReservoirResult as ReservoirResult
 from .backends import ReservoirState as ReservoirState
+from .estimators import QuantumExtremeLearningMachine as QuantumExtremeLearningMachine
+from .estimators import ReservoirClassifier as ReservoirClassifier
+from .estimators import ReservoirForecaster as ReservoirForecaster
 from .estimators import ReservoirRegressor as ReservoirRegressor
 from .estimators import ReservoirTransformer as ReservoirTransformer
 from .reservoirs import BrickworkReservoir as BrickworkReservoir

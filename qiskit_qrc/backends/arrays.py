@@ -44,6 +44,10 @@ class Device:
         """Whether arrays live outside the host's memory."""
         return self.name == "cuda"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A module can be neither copied nor pickled.
+        return resolve_device, (self.name if self.name in _NATIVE else self.xp, self.precision)
+
     def put(self, array: Any) -> DeviceArray:
         """Return a NumPy array of real or complex numbers here, contiguous, in this precision."""
         dtype = self.complex if array.dtype.kind == "c" else self.real

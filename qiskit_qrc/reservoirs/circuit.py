@@ -66,6 +66,11 @@ class CircuitReservoir(Reservoir):
         exact_evolution(self._given, "circuit")
         super().validate()
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        text = str(super().__repr__(N_CHAR_MAX))
+        summary = f"<{self.num_qubits} qubits, {len(self._given)} gates>"
+        return text.replace(repr(self._given), summary)
+
     def _evolution(self, fraction: float) -> QuantumCircuit:
         if fraction != 1:
             raise ValueError(

@@ -1,3 +1,4 @@
+import pickle
 from itertools import product
 
 import array_api_strict
@@ -256,3 +257,8 @@ def test_a_large_observable_does_not_hide_the_others():
         for scale in (1, 1e8)
     ]
     assert scores[1] == pytest.approx(scores[0])
+
+
+def test_moments_can_be_sent_to_a_worker():
+    moments = qrc.ExactMoments(qrc.SYKReservoir(3))
+    assert pickle.loads(pickle.dumps(moments)).performance(MIXED) == moments.performance(MIXED)

@@ -1,0 +1,55 @@
+"""Sweeps and tuning on a real Dask cluster, on the loopback interface."""
+
+import os
+import signal
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from threadpoolctl import threadpool_info
+
+import qiskit_qrc as qrc
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_a_sweep_survives_a_killed_worker_and_keeps_to_one_thread(client, tmp_path):
+    fuse, home = tmp_path / "fuse", os.getpid()
+
+    def point(time, seed):
+        if (time, seed) == (2, 1) and os.getpid() != home and not fuse.exists():
+            fuse.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        inputs = np.random.default_rng(seed).random(1200)
+        features = qrc.DirectBackend().run(qrc.IsingReservoir(4, time, seed=seed), inputs).features
+        threads = max(
+            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+        )
+        return {"spread": features.std(), "threads": threads, "away": os.getpid() != home}
+
+    local = qrc.analysis.sweep(point, {"time": [1, 2, 3]}, draws=3)
+    with joblib.parallel_config(backend="dask"):
+        remote = qrc.analysis.sweep(point, {"time": [1, 2, 3]}, draws=3, folder=tmp_path / "sweep")
+    assert fuse.exists()
+    assert remote.pop("away").all()
+    pd.testing.assert_frame_equal(remote, local.drop(columns="away"), check_exact=True)
+    assert (remote["threads"] == 1).all()
+
+
+def test_tuning_gives_the_same_table(client):
+    model, (X, y) = qrc.ReservoirRegressor(qrc.IsingReservoir(3)), qrc.datasets.narma(300)
+    options = {"space": {"reservoir__time": [1, 2, 4]}, "draws": 2}
+    local = qrc.analysis.tune(model, X, y, **options)
+    with joblib.parallel_config(backend="dask"):
+        remote = qrc.analysis.tune(model, X, y, **options)
+    pd.testing.assert_frame_equal(remote.table, local.table, check_exact=True)
