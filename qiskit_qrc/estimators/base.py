@@ -12,7 +12,7 @@ from .._typing import RealArray
 from ..backends import Backend, resolve_backend
 from ..reservoirs import Reservoir
 from .bank import Bank, States
-from .defaults import default_reservoir
+from .defaults import DefaultReservoirs
 from .drive import Drive
 from .rows import Rows, is_several, one_for_each, read_history, read_rows, read_series
 
@@ -61,13 +61,13 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """Set parameters. ``reservoir__g`` and ``backend__shots`` also work on the defaults.
 
-        With ``reservoir=None``, a nested parameter edits the default; where that is one
-        reservoir, ``default_reservoir(channels=1)``. With a list it is set on each reservoir.
+        With ``reservoir=None``, a nested parameter edits the default for the channels that
+        ``fit`` meets. With a list it is set on each reservoir.
         """
         nested = {name.partition("__")[0] for name in params if "__" in name}
         reservoir = params.get("reservoir", self.reservoir)
         if "reservoir" in nested and reservoir is None:
-            params["reservoir"] = self._editable_default()
+            params["reservoir"] = DefaultReservoirs()
         elif "reservoir" in nested and isinstance(reservoir, list | tuple):
             names = [name for name in params if name.startswith("reservoir__")]
             shared = {name.removeprefix("reservoir__"): params.pop(name) for name in names}
@@ -77,9 +77,6 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
             params["backend"] = resolve_backend(backend)
         super().set_params(**params)
         return self
-
-    def _editable_default(self) -> Any:
-        return default_reservoir()
 
     def _read(self, X: Any, *, reset: bool = False) -> Rows | list[Rows]:
         """Return the checked rows of one series, or of each of several."""

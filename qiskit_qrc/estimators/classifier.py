@@ -14,9 +14,10 @@ from .._checks import name_rows
 from .._typing import RealArray
 from .bank import Bank
 from .base import ReservoirEstimator, check_flag
-from .defaults import DefaultReservoirs, or_default, sequence_reservoirs
+from .defaults import or_default, sequence_reservoirs
+from .indexes import check_same_order
 from .readout import check_ridge
-from .rows import Rows, is_several, read_rows, read_series
+from .rows import Rows, is_several, read_series, read_values
 from .unordered import fit_unordered
 
 _POOLINGS = ("mean", "last", "both")
@@ -69,6 +70,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
         with self._all_or_nothing():
             series = self._read_sequences(X, reset=True)
             self.classes_, labels = _read_labels(y, len(series))
+            check_same_order("y", y, X)
             ridge, self._linear = check_ridge(self.ridge), check_flag("linear", self.linear)
             if self.pooling not in _POOLINGS:
                 raise ValueError(f"pooling must be one of {_POOLINGS}, got {self.pooling!r}.")
@@ -102,9 +104,6 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
         tags.input_tags.three_d_array = True
         return tags
 
-    def _editable_default(self) -> Any:
-        return DefaultReservoirs()
-
     def _pool(self, series: list[Rows], features: list[RealArray]) -> RealArray:
         pooled = []
         for rows, part in zip(series, features, strict=True):
@@ -132,7 +131,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
             record = _OneChannel() if self._from_table else self
             return read_series(record, columns, reset=reset)
         if self._from_table:
-            return [Rows(row[:, None]) for row in read_rows(self, X, reset=reset).values]
+            return [Rows(row[:, None]) for row in read_values(self, X, reset=reset)]
         if self.n_features_in_ > 1 or np.ndim(X) != 2 or np.shape(X)[1] == 1:
             raise ValueError(
                 f"X must be a list of sequences, got one array of shape {np.shape(X)}. To classify "

@@ -9,20 +9,42 @@ import numpy as np
 import pandas as pd
 
 from .._checks import name_rows
+from .indexes import check_numbering, check_same_order, index_of
 
 _REMEDY = "or drop the dates with reset_index(drop=True) if the rows are consecutive as they stand"
+_ISO_DATE = r"\d{4}-(0\d|1[012])(-\d\d([ T]\d.*)?)?"
+_LOCAL_DATE = r"(\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d\d(\d\d)?|\d{4}[/.]\d\d?[/.]\d\d?)( .*)?"
 
 
 def dates_of(name: str, data: Any) -> pd.DatetimeIndex | None:
-    """Return the rising dates in the index of a pandas object, or ``None`` if it has none."""
-    index = data.index if isinstance(data, pd.DataFrame | pd.Series) else None
+    """Return the rising dates in the index of a pandas object, or ``None`` if it has none.
+
+    An index that shows the rows not to be in the order of time is refused, dates or not.
+    """
+    index = index_of(data)
+    if isinstance(index, pd.MultiIndex):
+        dated = [isinstance(level, pd.DatetimeIndex | pd.PeriodIndex) for level in index.levels]
+        index = index.get_level_values(dated.index(True)) if sum(dated) == 1 else None
+        if index is not None and not index.is_unique:
+            raise ValueError(
+                f"{name} has several rows for one date in its MultiIndex. Use unstack for channels "
+                "of one series, or pass a list of series."
+            )
+    if index is None:
+        return None
+    check_numbering(name, index)
+    if _opens_with(index, _LOCAL_DATE):
+        raise ValueError(
+            f"{name} has dates as text, such as {index[0]!r}, whose order cannot be checked. "
+            "Convert the index with pd.to_datetime(index, format=...)."
+        )
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     elif isinstance(index, pd.TimedeltaIndex):
         index = pd.Timestamp(0) + index
-    elif index is not None and index.inferred_type in ("date", "datetime"):
+    elif index.inferred_type in ("date", "datetime"):
         index = pd.to_datetime(index, utc=getattr(index[0], "tzinfo", None) is not None)
-    elif index is not None and _holds_iso_dates(index):  # as read_csv leaves them
+    elif _opens_with(index, _ISO_DATE):  # as read_csv leaves them
         zoned = pd.Timestamp(index[0]).tz is not None
         index = pd.to_datetime(index, format="ISO8601", errors="coerce", utc=zoned)
     if not isinstance(index, pd.DatetimeIndex):
@@ -40,6 +62,32 @@ def dates_of(name: str, data: Any) -> pd.DatetimeIndex | None:
         if wrong.any():
             raise ValueError(f"{name} has dates {fault} in {_rows(index, wrong)}. {remedy}.")
     return index
+
+
+def check_targets_follow(targets: Any, inputs: Any) -> None:
+    """Refuse targets whose index does not pair them with the inputs, row by row.
+
+    They may be dated a fixed number of steps later, as ``series[1:]`` is beside ``series[:-1]``.
+    """
+    own, other = index_of(targets), index_of(inputs)
+    if own is None or other is None or len(own) != len(other) or own.equals(other):
+        return
+    dates, known = dates_of("y", targets), dates_of("X", inputs)
+    if dates is None or known is None:
+        check_same_order("y", targets, inputs)
+        return
+    remedy = "Align them with reindex, or pass y.to_numpy() to pair the rows by position."
+    if (dates.tz is None) != (known.tz is None):
+        raise ValueError("X and y must both have a time zone, or neither. Use tz_localize.")
+    dates = dates if dates.tz is None else dates.tz_convert(known.tz)
+    step = Calendar.of("X", known).step
+    if step is not None and (wrong := _off_step(dates, step)).any():
+        raise ValueError(f"y is not spaced as X is, before {_rows(dates, wrong)}. {remedy}")
+    if dates[0] < known[0]:
+        raise ValueError(
+            f"y begins on {dates[0]}, before X on {known[0]}, so each target would be predicted "
+            f"from later inputs. {remedy}"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +144,10 @@ class Calendar:
         return row if self.step is not None and self.dates[-1] + self.step == dates[0] else None
 
 
-def _holds_iso_dates(index: "pd.Index[Any]") -> bool:
+def _opens_with(index: "pd.Index[Any]", pattern: str) -> bool:
     if index.inferred_type != "string" or not len(index):
         return False
-    return re.fullmatch(r"\d{4}-(0\d|1[012])(-\d\d([ T]\d.*)?)?", str(index[0])) is not None
+    return re.fullmatch(pattern, str(index[0])) is not None
 
 
 def _infer_step(dates: pd.DatetimeIndex) -> pd.offsets.BaseOffset | None:

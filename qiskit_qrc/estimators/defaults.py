@@ -69,3 +69,9 @@ def or_default(reservoir: Any, default: Callable[[int], list[SYKReservoir]], cha
     # A new seed is a new set of draws, which still differ from each other.
     first, draws = check_integer("seed", changes.pop("seed", 0), 0), default(channels)
     return [each.set_params(**changes, seed=first * len(draws) + each.seed) for each in draws]
+
+
+def or_single_default(reservoir: Any, channels: int) -> Any:
+    """Return ``reservoir``, or :func:`default_reservoir` if that is what it stands for."""
+    chosen = or_default(reservoir, lambda count: [default_reservoir(count)], channels)
+    return reservoir if chosen is reservoir else chosen[0]

@@ -15,7 +15,7 @@ from ..backends.base import check_reservoir
 from ..backends.simulator import SimulatorBackend
 from ..reservoirs import Reservoir
 from .dates import Calendar
-from .defaults import default_reservoir
+from .defaults import or_single_default
 from .rows import Rows, split
 from .scaling import InputMap
 
@@ -70,8 +70,7 @@ class Drive:
     @classmethod
     def prepare(cls, rows: Rows, reservoir: Any, backend: Any, input_range: Any) -> "Drive":
         """Fit the scaling and find the fresh start. No training row is run yet."""
-        if reservoir is None:
-            reservoir = default_reservoir(rows.values.shape[1])
+        reservoir = or_single_default(reservoir, rows.values.shape[1])
         check_reservoir(reservoir)
         reservoir, backend = clone(reservoir), resolve_backend(backend)
         calendar = None if rows.dates is None else Calendar.of("X", rows.dates)

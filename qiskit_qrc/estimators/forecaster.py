@@ -291,6 +291,8 @@ class ReservoirForecaster(ReservoirEstimator):
         horizon = 1
         if self.strategy == "direct":
             horizon = check_integer("horizon, with strategy='direct',", self.horizon)
+        elif self.horizon is not None:
+            check_integer("horizon", self.horizon)
         automatic = isinstance(self.lags, str) and self.lags == "auto"
         lags = None if automatic else check_integer("lags, unless it is 'auto',", self.lags, 0)
         if steps < (needed := horizon + (lags or 1) + 1):

@@ -5,22 +5,20 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin, TransformerMixin
-from sklearn.linear_model import LinearRegression
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import RealArray
 from .bank import Bank
 from .base import ReservoirEstimator, check_flag
-from .defaults import DefaultReservoirs, or_default, tabular_reservoirs
-from .readout import check_ridge
+from .defaults import or_default, tabular_reservoirs
+from .indexes import check_same_order
+from .readout import check_ridge, fit_linear
 from .rows import Rows, read_targets, read_values
+from .sums import Sums
 from .unordered import fit_unordered
 
 
 class _Memoryless(ReservoirEstimator):
-    def _editable_default(self) -> Any:
-        return DefaultReservoirs()
-
     def _train(self, values: RealArray) -> RealArray:
         reservoir = or_default(self.reservoir, tabular_reservoirs, values.shape[1])
         # As a list of one series, so that other rows are never taken to continue it.
@@ -105,6 +103,7 @@ class QuantumExtremeLearningMachine(MultiOutputMixin, RegressorMixin, _Memoryles
         with self._all_or_nothing():
             values = read_values(self, X, reset=True)
             targets = read_targets(self, y, len(values))
+            check_same_order("y", y, X)
             ridge, linear = check_ridge(self.ridge), check_flag("linear", self.linear)
             if len(values) < 2:
                 raise ValueError("X has 1 sample, and a fit needs at least 2.")
@@ -113,7 +112,7 @@ class QuantumExtremeLearningMachine(MultiOutputMixin, RegressorMixin, _Memoryles
             centred = self.bank_.span.centred(values)
             slopes = np.zeros((values.shape[1], targets.shape[1]))
             if linear:
-                slopes = LinearRegression().fit(centred, targets).coef_.T
+                slopes = fit_linear(Sums.of(centred, targets), *slopes.shape, shrink=True)
             readout = fit_unordered(features, targets - centred @ slopes, ridge)[0]
             self.readout_ = replace(readout, linear_weights=slopes)
             self.ridge_ = float(readout.ridge[0])

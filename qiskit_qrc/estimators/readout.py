@@ -18,6 +18,8 @@ from .sums import Sums
 PENALTIES = np.logspace(-13, 1, 29)
 #: The penalty for a series too short to hold any rows back.
 _UNVALIDATED = 1e-4
+#: The penalties that a shrunk linear term tries, on channels whose range is [-1, 1].
+_LINEAR_PENALTIES = np.r_[0, np.logspace(-8, 3, 34)]
 #: Where the blocks of rows end. Each after the first is predicted from all that precede it.
 _BLOCK_ENDS = (0.55, 0.7, 0.85, 1.0)
 
@@ -71,7 +73,9 @@ def chronological_sums(*columns: RealArray) -> list[Sums]:
     return [Sums.of(*(part[first:last] for part in columns)) for first, last in pairwise(ends)]
 
 
-def fit_readout(blocks: Sequence[Sums], linear: int, targets: int, ridge: float | None) -> Readout:
+def fit_readout(
+    blocks: Sequence[Sums], linear: int, targets: int, ridge: float | None, *, shrink: bool = False
+) -> Readout:
     """Fit the linear columns by least squares, then the features to what is left, by ridge.
 
     Args:
@@ -80,32 +84,35 @@ def fit_readout(blocks: Sequence[Sums], linear: int, targets: int, ridge: float 
         targets: The number of targets.
         ridge: The penalty that is added to the features' covariance. ``None`` takes, for each
             target, the one that best predicts each block from those before it.
+        shrink: As in :func:`fit_linear`.
     """
     if ridge is not None or len(blocks) < 2:
         penalties = np.full(targets, _UNVALIDATED if ridge is None else ridge)
     else:
-        errors = validation_errors(blocks, linear, targets, PENALTIES)
+        errors = validation_errors(blocks, linear, targets, PENALTIES, shrink=shrink)
         # Of penalties that tie, rounding aside, the largest.
         best = errors <= errors.min(axis=0) + 1e-12 * errors.max(axis=0)
         penalties = PENALTIES[::-1][np.argmax(best[::-1], axis=0)]
-    return solve_readout(reduce(add, blocks), linear, penalties)
+    return solve_readout(reduce(add, blocks), linear, penalties, shrink=shrink)
 
 
-def solve_readout(total: Sums, linear: int, penalties: RealArray) -> Readout:
+def solve_readout(
+    total: Sums, linear: int, penalties: RealArray, *, shrink: bool = False
+) -> Readout:
     """Return the readout of :func:`fit_readout` for a given penalty for each target."""
     targets = len(penalties)
-    weights = _Path(total, linear, targets).weights(penalties)
+    weights = _Path(total, linear, targets, shrink).weights(penalties)
     intercept = total.mean[-targets:] - total.mean[:-targets] @ weights
     return Readout(weights[:linear], weights[linear:], intercept, penalties)
 
 
 def validation_errors(
-    blocks: Sequence[Sums], linear: int, targets: int, penalties: RealArray
+    blocks: Sequence[Sums], linear: int, targets: int, penalties: RealArray, *, shrink: bool = False
 ) -> RealArray:
     """Return the squared errors ``(penalties, targets)`` on each block, given those before it."""
     errors, past = np.zeros((len(penalties), targets)), blocks[0]
     for block in blocks[1:]:
-        weights = _Path(past, linear, targets).weights(penalties[:, None, None])
+        weights = _Path(past, linear, targets, shrink).weights(penalties[:, None, None])
         shift = block.mean - past.mean
         moments = block.scatter + block.count * np.outer(shift, shift)
         inner, cross = moments[:-targets, :-targets], moments[:-targets, -targets:]
@@ -115,14 +122,36 @@ def validation_errors(
     return errors
 
 
+def fit_linear(sums: Sums, linear: int, targets: int, *, shrink: bool) -> RealArray:
+    """Return the weights of the first ``linear`` columns for the last ``targets``.
+
+    They are those of least squares. With ``shrink``, three or more columns get the ridge penalty
+    with the least generalised cross-validation error; below three, shrinking gains nothing (Stein).
+    """
+    covariance = sums.scatter[:linear] / sums.count
+    variances, directions = np.linalg.eigh(covariance[:, :linear])
+    real = variances > 1e-12 * variances.max(initial=0)
+    variances, directions = variances[real, None], directions[:, real]
+    overlaps, penalties = directions.T @ covariance[:, -targets:], np.zeros(targets)
+    if shrink and len(variances) > 2:
+        kept = variances.T / (variances.T + _LINEAR_PENALTIES[:, None])
+        explained = kept * (2 - kept) @ (overlaps**2 / variances)
+        errors = np.maximum(sums.scatter.diagonal()[-targets:] / sums.count - explained, 0)
+        # One row pays for the intercept and one for the variance, so no fit may interpolate.
+        spare = sums.count - 2 - kept.sum(axis=1)
+        allowed = spare > 0
+        best = np.argmin(errors[allowed] / spare[allowed, None] ** 2, axis=0)
+        penalties = _LINEAR_PENALTIES[allowed][best]
+    return np.asarray(directions @ (overlaps / (variances + penalties)))
+
+
 class _Path:
     """The weights for any penalty, from one eigendecomposition."""
 
-    def __init__(self, sums: Sums, linear: int, targets: int) -> None:
+    def __init__(self, sums: Sums, linear: int, targets: int, shrink: bool) -> None:
         covariance = sums.scatter / sums.count
         first, second, last = slice(linear), slice(linear, -targets), slice(-targets, None)
-        inverse = np.linalg.pinv(covariance[first, first], rtol=1e-12, hermitian=True)
-        self._linear = inverse @ covariance[first, last]
+        self._linear = fit_linear(sums, linear, targets, shrink=shrink)
         variances, directions = np.linalg.eigh(covariance[second, second])
         # Features are of order 1, so what varies by less than 1e-12 is rounding.
         real = variances > max(1e-15 * variances[-1], 1e-24)

@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._typing import RealArray
 from .bank import Bank
 from .base import ReservoirEstimator, check_flag
+from .dates import check_targets_follow
+from .opening import Opening
 from .readout import Readout, check_ridge, check_washout
-from .rows import Rows, is_several, naming_series, one_for_each, read_rows, read_targets
-from .scaling import Span
+from .rows import Rows, is_several, naming_series, one_for_each, read_targets, read_values
 from .stream import RowStream
 from .tally import Tally
 
@@ -73,13 +74,15 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
     def partial_fit(self, X: Any, y: Any, scale_from: Any = None) -> Self:
         """Fit on further rows, which continue those fitted so far. Only their sums are kept.
 
-        The first call fixes the scaling, the fresh start and the washout.
+        The scaling, the fresh start and the washout come from the first 4096 rows or more, which
+        are kept until then. After ``fit``, on a device, with ``scale_from`` or with a list of
+        series, the first call fixes them.
 
         Args:
             X: The next rows, or a list of whole series of their own.
             y: Their targets.
             scale_from: Rows that span the range of the whole series, to fit the scaling on instead
-                of the first ``X``. The least and the greatest values will do, unless channels are
+                of the first ones. The least and the greatest values will do, unless channels are
                 mixed. Later calls ignore it.
         """
         with self._all_or_nothing():
@@ -89,15 +92,14 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
             if self.bank_.drives[0].lengths is not None and not is_several(X):
                 X, y = [X], [y]  # several series have no one end to continue from
             data = self._read(X)
-            targets = self._read_targets(data, y)
+            targets = self._read_targets(X, data, y)
             if (count := _as_columns(targets[0]).shape[1]) != self._tally.targets:
                 raise ValueError(f"y has {count} columns, and had {self._tally.targets} before.")
-            self._check_scale(data)
             if isinstance(data, Rows):
-                skip = max(0, self.washout_ - self.bank_.drives[0].steps)
-                self.bank_, features = self.bank_.extend(data)
-                self._add(data, [features], targets, skip)
+                self._extend(data, _as_columns(targets[0]))
             else:
+                self._check_scale(data)
+                self._opening: Opening | None = None
                 _check_lengths(data, self.washout)
                 self._add(data, self.bank_.batch_features(data), targets, self.washout_)
                 self.bank_ = self.bank_.with_new_noise()
@@ -121,7 +123,7 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
         """Return R² of :meth:`predict`, which is ``1 - NMSE``, over the rows of all series."""
         check_is_fitted(self)
         data = self._read(X)
-        targets = np.concatenate(self._read_targets(data, y))
+        targets = np.concatenate(self._read_targets(X, data, y))
         predictions = np.concatenate(self._predict(data, history))
         return float(r2_score(targets, predictions, sample_weight=sample_weight))
 
@@ -165,11 +167,9 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
 
     def _begin(self, X: Any, y: Any, scale_from: Any, *, whole: bool) -> None:
         data = self._read(X, reset=True)
-        targets = self._read_targets(data, y)
-        ridge, washout = check_ridge(self.ridge), check_washout(self.washout)
+        targets = self._read_targets(X, data, y)
         if whole or not isinstance(data, Rows):
             _check_lengths(data, self.washout)
-        channels = self.n_features_in_ if check_flag("linear", self.linear) else 0
         sample = None
         if scale_from is not None:
             if np.ndim(scale_from) == 1:
@@ -177,17 +177,40 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
             names = getattr(self, "feature_names_in_", None)
             if names is not None and not isinstance(scale_from, pd.DataFrame):
                 scale_from = pd.DataFrame(scale_from, columns=names)
-            sample = Rows(read_rows(self, scale_from, name="scale_from").values)
+            sample = Rows(read_values(self, scale_from, name="scale_from"))
+        first = y if isinstance(data, Rows) else y[0]
+        self._single_target = targets[0].ndim == 1
+        self._target_names = getattr(first, "columns", getattr(first, "name", None))
+        self._train(data, targets, sample)
+        self._opening = None
+        if not whole and sample is None and isinstance(data, Rows):
+            self._opening = Opening.of(self.bank_, data, _as_columns(targets[0]))
+
+    def _extend(self, rows: Rows, targets: RealArray) -> None:
+        """Fit on rows that continue the training series."""
+        if self._opening is None:
+            self._check_scale(rows)
+        skip = max(0, self.washout_ - self.bank_.drives[0].steps)
+        self.bank_, features = self.bank_.extend(rows)
+        self._add(rows, [features], [targets], skip)
+        if self._opening is not None:
+            self._opening = opening = self._opening.add(rows, targets)
+            if opening.outgrew(self.bank_):
+                self._train(opening.rows, [opening.targets], None)
+                self._opening = Opening.of(self.bank_, opening.rows, opening.targets)
+
+    def _train(
+        self, data: Rows | list[Rows], targets: list[RealArray], sample: Rows | None
+    ) -> None:
+        """Fit afresh, with the scaling of ``sample`` if there is one."""
+        ridge, washout = check_ridge(self.ridge), check_washout(self.washout)
+        channels = self.n_features_in_ if check_flag("linear", self.linear) else 0
         bank = Bank.prepare(data, self.reservoir, self.backend, self.input_range, sample)
         self.washout_ = bank.washout() if washout is None else washout
         self.bank_ = bank
         if sample is not None:
             self._check_scale(data)
         self.bank_, features = bank.train()
-
-        first = y if isinstance(data, Rows) else y[0]
-        self._single_target = targets[0].ndim == 1
-        self._target_names = getattr(first, "columns", getattr(first, "name", None))
         self._tally = Tally(channels, _as_columns(targets[0]).shape[1], ridge)
         self._add(data, bank.split(features), targets, self.washout_)
 
@@ -206,8 +229,9 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
         columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         self._tally = self._tally.add(*columns)
 
-    def _read_targets(self, data: Rows | list[Rows], y: Any) -> list[RealArray]:
+    def _read_targets(self, X: Any, data: Rows | list[Rows], y: Any) -> list[RealArray]:
         if isinstance(data, Rows):
+            check_targets_follow(y, X)
             return [read_targets(self, y, len(data))]
         targets: list[RealArray] = []
         for index, part in enumerate(one_for_each("y", y, len(data))):
@@ -217,6 +241,7 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
                         "y must have a row for each step. For one label a series, use "
                         "ReservoirClassifier."
                     )
+                check_targets_follow(part, X[index])
                 targets.append(read_targets(self, part, len(data[index])))
                 if targets[-1].shape[1:] != targets[0].shape[1:]:
                     raise ValueError("y must have the same columns as in series 0.")
@@ -225,8 +250,8 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
     def _check_scale(self, data: Rows | list[Rows]) -> None:
         """Say if training rows lie far outside the range that the first call fixed."""
         remedy = "Start again with clone(), and pass rows that span the series as scale_from=."
-        values, span = np.vstack([rows.values for rows in _listed(data)]), self.bank_.span
-        lost = np.flatnonzero(np.isinf(span.radius) & np.isfinite(_wider(span, values).radius))
+        values = np.vstack([rows.values for rows in _listed(data)])
+        lost = np.flatnonzero(self.bank_.span.ignores(values))
         if len(lost) and (self.input_range is not None or self.linear):
             raise ValueError(
                 f"Channel {lost[0]} of X varies, but was constant in the rows that the scaling was "
@@ -265,10 +290,6 @@ def _listed(data: Rows | list[Rows]) -> list[Rows]:
 
 def _as_columns(targets: RealArray) -> RealArray:
     return targets.reshape(len(targets), -1)
-
-
-def _wider(span: Span, values: RealArray) -> Span:
-    return Span(np.minimum(span.low, values.min(axis=0)), np.maximum(span.high, values.max(axis=0)))
 
 
 def _check_lengths(data: Rows | list[Rows], washout: Any) -> None:

@@ -1,14 +1,20 @@
 """From the user's channels to the values that the input qubits encode."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._checks import as_floats
+from .._checks import as_floats, name_rows
 from .._typing import RealArray
 from ..reservoirs import Reservoir
+
+#: So few rows at either end of a channel, of so many or more, are outliers if they lie this many
+#: times the width of the rest beyond it. More of them are events that a readout can learn from.
+_MOST_OUTLIERS, _FEWEST_ROWS, _FAR = 3, 50, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +45,11 @@ class Span:
         """Map the range onto [-1, 1], without saturating. A constant channel is always 0."""
         return (values - self.middle) / self.radius
 
+    def ignores(self, values: RealArray) -> NDArray[np.bool_]:
+        """Return, for each channel, whether it was constant in training and varies with these."""
+        wider = Span.of(np.vstack([self.low, self.high, values]))
+        return np.isinf(self.radius) & np.isfinite(wider.radius)
+
     def same(self, values: RealArray, known: RealArray) -> bool:
         """Whether two stretches of rows are equal up to rounding."""
         if values.shape != known.shape:
@@ -47,7 +58,13 @@ class Span:
         size, width = np.maximum(np.abs(self.low), np.abs(self.high)), self.high - self.low
         slack = np.minimum(2e-7 * size + 1e-6 * width, 1e-3 * width + 1e-12 * size)
         slack = np.where(width > 0, slack, 2e-7 * size)
-        return all((np.abs(values[:end] - known[:end]) <= slack).all() for end in (16, None))
+        for end in (16, None):
+            rows, columns = np.nonzero(np.abs(values[:end] - known[:end]) > slack)
+            # An outlier beyond the span is rounded more coarsely than what lies in it.
+            new, old = values[rows, columns], known[rows, columns]
+            if (np.abs(new - old) > 2e-7 * (np.abs(old) - size[columns])).any():
+                return False
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +87,8 @@ class InputMap:
     def fit(cls, values: RealArray, reservoir: Reservoir, input_range: Any) -> "InputMap":
         """Return the map for training values of shape ``(steps, channels)``."""
         input_range = _check_range(input_range, reservoir)
+        if input_range is not None and len(values) >= _FEWEST_ROWS:
+            values = _without_outliers(values)
         span = Span.of(values)
         channels, qubits = values.shape[1], int(reservoir.input_qubits)
         if channels <= qubits:  # the channels take turns on the qubits
@@ -112,6 +131,22 @@ class InputMap:
         gain = (high - low) / 2 / self.mixed_span.radius
         weights = self.mixing / self.span.radius[:, None] * gain
         return weights, (low + high) / 2 - self.mixed_span.middle * gain
+
+
+def _without_outliers(values: RealArray) -> RealArray:
+    """Saturate a few extreme values, which would squeeze all the others into a point."""
+    ranks = [_MOST_OUTLIERS, -1 - _MOST_OUTLIERS]
+    inner = Span(*np.partition(values, ranks, axis=0)[ranks])
+    far = np.abs(inner.centred(values)) > 1 + 2 * _FAR
+    if not far.any():
+        return values
+    warnings.warn(
+        f"Channel {np.argmax(far.any(axis=0))} has outliers far beyond all its other values, at "
+        f"about {name_rows(np.flatnonzero(far.any(axis=1)))}. The reservoir's input saturates "
+        "there. If they are codes for missing values, fill them in.",
+        stacklevel=2,
+    )
+    return np.where(far, np.clip(values, inner.low, inner.high), values)
 
 
 def _spread_signs(centred: RealArray, sizes: RealArray, rng: np.random.Generator) -> RealArray:

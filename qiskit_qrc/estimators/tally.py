@@ -41,4 +41,4 @@ class Tally:
         ends = np.cumsum([0, *(block.count for block in self.blocks)])
         cuts = {int(np.abs(ends - end).argmin()) for end in block_ends(int(ends[-1]))}
         groups = [reduce(add, self.blocks[a:b]) for a, b in pairwise(sorted(cuts))]
-        return fit_readout(groups, self.linear, self.targets, self.ridge)
+        return fit_readout(groups, self.linear, self.targets, self.ridge, shrink=True)

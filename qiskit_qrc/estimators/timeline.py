@@ -9,6 +9,7 @@ import pandas as pd
 from .._checks import check_series
 from .._typing import RealArray
 from .dates import Calendar, dates_of
+from .indexes import index_of
 from .rows import Rows, is_several, numeric
 
 
@@ -76,7 +77,7 @@ class Clock:
     @classmethod
     def of(cls, name: str, data: Any, rows: Rows, step: Any = None) -> "Clock":
         """Return the clock at the end of a series. Rows that have no labels are counted from 0."""
-        index = data.index if isinstance(data, pd.Series | pd.DataFrame) else None
+        index = index_of(data)
         if rows.dates is not None:
             step = step or Calendar.of(name, rows.dates).step
             if step is None:

@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 
 def axes_or_new(ax: Axes | None) -> Axes:
     """Return ``ax``, or those of a new figure."""
+    if not isinstance(ax, Axes | None):
+        raise ValueError(f"ax must be one matplotlib Axes or None, got {ax!r:.80}.")
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
 
 

@@ -5,11 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import pyplot
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 
+from .._checks import as_floats
+from ..estimators.dates import dates_of
+from ._axes import axes_or_new, legend
 
-def plot_forecast(observed: Any, forecasts: Mapping[str, Any], *, ax: Axes | None = None) -> Axes:
+
+def plot_forecast(observed: Any, forecasts: Any, *, ax: Axes | None = None) -> Axes:
     """Draw one channel of a series and named forecasts of it.
 
     Args:
@@ -17,20 +21,22 @@ def plot_forecast(observed: Any, forecasts: Mapping[str, Any], *, ax: Axes | Non
         forecasts: Under each name, values, or the result of ``forecast_interval``, or a table with
             the columns ``forecast``, ``lower`` and ``upper``, or a backtest with one forecast for
             each time. Values without an index of their own are set against the last rows of
-            ``observed``.
+            ``observed``. One forecast needs no name.
         ax: Where to draw; by default a new figure.
     """
     observed = _series("observed", observed, None)
+    if not isinstance(forecasts, Mapping):
+        forecasts = {"forecast": forecasts}
     curves = {name: _curves(name, values, observed.index) for name, values in forecasts.items()}
-    ax = pyplot.subplots()[1] if ax is None else ax
-    lines = ax.plot(observed, color="0.2", marker=".", linewidth=1, label="observed")
+    ax = axes_or_new(ax)
+    with rc_context({"date.converter": "concise"}):  # full dates overlap on a narrow plot
+        lines = ax.plot(observed, color="0.2", marker=".", linewidth=1, label="observed")
     for name, (values, *ends) in curves.items():
         lines += ax.plot(values, label=str(name), marker="o" if len(values) == 1 else None)
         if ends:
             color = lines[-1].get_color()
             ax.fill_between(values.index, ends[0], ends[1], color=color, alpha=0.2, linewidth=0)
-    for text in ax.legend(handles=lines, frameon=False).get_texts():
-        text.set_parse_math(False)
+    legend(ax, lines, ["observed", *curves])
     return ax
 
 
@@ -45,7 +51,10 @@ def _curves(name: str, values: Any, index: "pd.Index[Any]") -> "list[pd.Series[f
             )
     parts = [getattr(values, part, None) for part in ("forecast", "lower", "upper")]
     parts = [part for part in parts if part is not None and not callable(part)] or [values]
-    return [_series(name, part, index) for part in parts]
+    curves = [_series(name, part, index) for part in parts]
+    if isinstance(curves[0].index, pd.DatetimeIndex) != isinstance(index, pd.DatetimeIndex):
+        raise ValueError(f"Only one of observed and {name} has dates. Give both dates, or neither.")
+    return curves
 
 
 def _series(name: str, values: Any, index: "pd.Index[Any] | None") -> "pd.Series[float]":
@@ -57,6 +66,8 @@ def _series(name: str, values: Any, index: "pd.Index[Any] | None") -> "pd.Series
         if len(values) > len(index):
             raise ValueError(f"{name} is longer than observed. Give it an index, as a Series.")
         index = index[len(index) - len(values) :]
-    if isinstance(index, pd.PeriodIndex):
-        index = index.to_timestamp()
-    return pd.Series(np.ravel(values), index, dtype=float)
+    series = pd.Series(as_floats(name, values).ravel(), index)
+    if series.index.inferred_type in ("period", "string", "date", "datetime"):
+        dates = dates_of(name, series)
+        return series if dates is None else series.set_axis(dates)
+    return series

@@ -78,7 +78,9 @@ def test_parallel_grid_search_finds_that_products_need_interactions():
 
 def test_nested_parameters_work_on_defaults_and_lists():
     model = qrc.ReservoirRegressor().set_params(reservoir__g=0.1, backend__shots=10)
-    assert (model.reservoir.g, model.reservoir.num_qubits, model.backend.shots) == (0.1, 6, 10)
+    fitted = clone(model).set_params(backend="direct").fit(*task(20, channels=3)).reservoir_
+    assert (fitted.g, fitted.num_qubits, fitted.input_qubits) == (0.1, 6, 3)
+    assert (model.get_params()["reservoir__g"], model.backend.shots) == (0.1, 10)
     given = [small(seed=0), small(seed=1)]
     model = regressor(reservoir=given).set_params(reservoir__g=0.1)
     assert [(each.g, each.seed) for each in model.reservoir] == [(0.1, 0), (0.1, 1)]

@@ -106,9 +106,30 @@ def test_partial_fit_says_when_the_first_rows_gave_the_wrong_scale():
     with pytest.warns(UserWarning, match="scale_from"):
         regressor().fit(X[:50], y[:50]).partial_fit(3 * X[50:], y[50:])
     with pytest.raises(ValueError, match="Channel 0 of X varies"):
-        regressor().partial_fit(X[:1], y[:1]).partial_fit(X[1:], y[1:])
+        regressor().fit(X[:1], y[:1]).partial_fit(X[1:], y[1:])
     with pytest.raises(ValueError, match="2 columns, and had 1"):
         regressor().fit(X, y).partial_fit(X, X)
+
+
+@pytest.mark.parametrize("cuts", [[1, 2, 3, 10, 60], range(5, 150, 5)])
+def test_partial_fit_needs_no_hint_when_the_first_parts_are_short_or_narrow(cuts):
+    table = dated(X[:150] * np.linspace(0.1, 1, 150)[:, None])
+    table.iloc[:12, 1] = 0
+    table.iloc[-1] = 9
+    model = in_parts(regressor(), table, y[:150], list(cuts))
+    assert_close(model.predict(X[150:]), regressor().fit(table, y[:150]).predict(X[150:]), 1e-6)
+
+
+def test_partial_fit_stops_keeping_rows_and_never_pays_a_device_twice():
+    inputs, targets = task(9000)
+    model = in_parts(regressor(), inputs[:5000], targets[:5000], range(500, 5000, 500))
+    size = len(pickle.dumps(model.bank_))
+    model.partial_fit(inputs[5000:], targets[5000:])
+    assert model._opening is None
+    assert len(pickle.dumps(model.bank_)) < size + 100
+    Metered.rows = 0
+    in_parts(regressor(Metered()), X[:90], y[:90], [10, 30])
+    assert Metered.rows == 90
 
 
 def test_streams_and_parts_run_each_measured_row_once():

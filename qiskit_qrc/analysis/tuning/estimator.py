@@ -18,8 +18,8 @@ from ...estimators import (
     ReservoirForecaster,
     ReservoirRegressor,
     ReservoirTransformer,
-    default_reservoir,
 )
+from ...estimators.defaults import or_single_default
 from ...estimators.readout import PENALTIES, check_washout
 from ...reservoirs import Reservoir
 from .search import check_space, evaluate, search
@@ -103,8 +103,7 @@ def tune(
         )
     task = Task.read(estimator, X, y, exog, horizon)
     model = clone(estimator)
-    if model.reservoir is None:
-        model.reservoir = default_reservoir(task.inputs.shape[1])
+    model.reservoir = or_single_default(model.reservoir, task.inputs.shape[1])
     trials, draws = check_integer("trials", trials), check_integer("draws", draws)
     grid = _default_space(model) if space is None else check_space(space)
     fixed: dict[str, Any] = {"model": model, "task": task}

@@ -79,7 +79,7 @@ class Splits:
     ) -> dict[str, float]:
         """Return the ``ridge`` with the least ``nmse``, averaged over the targets."""
         penalties = np.sort(penalties)[::-1]  # of equals, the largest
-        errors = validation_errors(blocks, linear, len(self.variances), penalties)
+        errors = validation_errors(blocks, linear, len(self.variances), penalties, shrink=True)
         scores = np.mean(np.abs(errors) / self.variances, axis=1) / (self.ends[-1] - self.ends[0])
         best = np.argmin(scores)
         return {"ridge": float(penalties[best]), "nmse": float(scores[best])}

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from ..._checks import check_integer, check_series
 from ..._typing import RealArray
 from ...estimators import ReservoirForecaster
-from ...estimators.dates import Calendar, dates_of
+from ...estimators.dates import Calendar, check_targets_follow, dates_of
 from ...estimators.rows import is_several, numeric
 from .splits import held_out
 
@@ -45,6 +45,7 @@ class Task:
                     "To forecast a series from its own past, use ReservoirForecaster."
                 )
             targets = _read_beside("y", y, len(inputs))
+            check_targets_follow(y, X)
             table = pd.DataFrame(X) if isinstance(X, pd.DataFrame | pd.Series) else inputs
             wanted = y if isinstance(y, pd.DataFrame | pd.Series) else targets.reshape(np.shape(y))
             return cls(inputs, targets, 0, (table, wanted))

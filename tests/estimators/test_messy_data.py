@@ -1,0 +1,122 @@
+"""Tables as users hold them: misaligned, shuffled, wide, or with an outlier."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
+from sklearn.model_selection import train_test_split
+
+import qiskit_qrc as qrc
+from qiskit_qrc import analysis
+from qiskit_qrc.estimators.readout import _LINEAR_PENALTIES, fit_linear
+from qiskit_qrc.estimators.sums import Sums
+from tests.estimators.helpers import assert_close, dated, forecaster, regressor, small, task
+
+X, y = task(60)
+TABLE = dated(X)
+TARGET = pd.Series(y, TABLE.index)
+
+
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [
+        (TARGET[::-1], "y has dates out of order"),
+        (TARGET.shift(-2, freq="D"), "predicted from later inputs"),
+        (dated(y, "2D")[0], "not spaced as X is"),
+        (TARGET.tz_localize("UTC"), "time zone"),
+    ],
+)
+def test_targets_that_do_not_belong_to_the_rows_are_refused(targets, message):
+    model = regressor().fit(TABLE, TARGET)
+    for call in (
+        lambda: model.fit(TABLE, targets),
+        lambda: model.fit([TABLE], [targets]),
+        lambda: model.score(TABLE, targets),
+        lambda: analysis.tune(model, TABLE, targets),
+        lambda: analysis.compare(model, TABLE, targets),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_targets_may_be_later_rows_of_the_same_series():
+    expected = regressor().fit(X[:-1], y[1:]).coef_
+    assert_close(regressor().fit(TABLE[:-1], TARGET[1:]).coef_, expected)
+    assert_close(regressor().fit(pd.DataFrame(X)[:-1], pd.Series(y)[1:]).coef_, expected)
+
+
+@pytest.mark.parametrize("kind", [qrc.QuantumExtremeLearningMachine, qrc.ReservoirClassifier])
+def test_unordered_rows_may_be_shuffled_but_only_together(kind):
+    table = TABLE.sample(frac=1, random_state=0)
+    labels = (table[0] > 1).astype(int)
+    assert kind(small(), "direct").fit(table, labels).score(table, labels) > 0.7
+    with pytest.raises(ValueError, match="in another order"):
+        kind(small(), "direct").fit(table, labels.sort_index())
+
+
+def test_numbered_rows_must_rise_and_gaps_are_named():
+    shuffled, _, targets, _ = train_test_split(pd.DataFrame(X), y, random_state=0)
+    with pytest.raises(ValueError, match="shuffle=False"):
+        regressor().fit(shuffled, targets)
+    years = pd.Series(y, range(1900, 1960))
+    with pytest.raises(ValueError, match="out of order"):
+        forecaster().fit(years[::-1])
+    with pytest.warns(UserWarning, match="skips numbers before row 10 "):
+        forecaster().fit(years.drop(1910))
+    joined = pd.concat([pd.DataFrame(X[:30]), pd.DataFrame(X[30:])])
+    assert_close(regressor().fit(joined, y).coef_, regressor().fit(X, y).coef_)
+
+
+def test_dates_in_text_or_in_a_multiindex_are_not_overlooked():
+    with pytest.raises(ValueError, match="to_datetime"):
+        forecaster().fit(TARGET.set_axis(TARGET.index.strftime("%d/%m/%Y")))
+    panel = pd.concat({"a": TARGET, "b": TARGET})
+    with pytest.raises(ValueError, match="unstack"):
+        forecaster().fit(panel)
+    pd.testing.assert_series_equal(
+        forecaster().fit(panel[["a"]]).forecast(2), forecaster().fit(TARGET).forecast(2)
+    )
+
+
+def test_one_outlier_does_not_blind_the_reservoir():
+    inputs, targets = qrc.datasets.narma(300, order=2)
+    clean = regressor().fit(inputs[:200], targets[:200]).score(inputs[200:], targets[200:])
+    inputs[50] = 999.1
+    with pytest.warns(UserWarning, match="outliers .* row 50"):
+        model = regressor().fit(inputs[:200], targets[:200])
+    assert model.score(inputs[200:], targets[200:]) > clean - 0.1
+    assert_close(model.predict(inputs.astype(np.float32)), model.predict(inputs), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [qrc.ReservoirRegressor, qrc.QuantumExtremeLearningMachine])
+def test_the_linear_term_does_not_overfit_a_wide_table(kind):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(400, 50))
+    targets = table[:, :5].sum(axis=1) + rng.normal(size=400) * 2
+    own, ridge, plain = (
+        model.fit(table[:55], targets[:55]).score(table[55:], targets[55:])
+        for model in (kind(small(), "direct"), RidgeCV(np.logspace(-3, 4, 30)), LinearRegression())
+    )
+    assert own > ridge - 0.15 > plain + 3
+
+
+def test_the_linear_penalty_minimises_the_generalised_cross_validation_error():
+    rng = np.random.default_rng(1)
+    table = rng.uniform(-1, 1, (30, 12))
+    targets = table[:, :1] + rng.normal(size=(30, 1)) / 2
+    centred = table - table.mean(axis=0)
+
+    def error(model):
+        hat = centred @ np.linalg.solve(centred.T @ centred + model.alpha * np.eye(12), centred.T)
+        return (1 - model.score(table, targets)) / (28 - np.trace(hat)) ** 2
+
+    best = min((Ridge(30 * each).fit(table, targets) for each in _LINEAR_PENALTIES), key=error)
+    assert best.alpha > 0
+    assert_close(
+        fit_linear(Sums.of(table, targets), 12, 1, shrink=True).ravel(), best.coef_.ravel()
+    )
+
+
+def test_a_bad_horizon_is_refused_under_either_strategy():
+    with pytest.raises(ValueError, match="horizon must be an integer"):
+        forecaster(horizon="12").fit(y)
