@@ -59,6 +59,8 @@ def rank_reservoirs(
     targets = list(target) if isinstance(target, Sequence) else [target]
     if not reservoirs or not targets:
         raise ValueError("Pass at least one candidate and one target.")
+    if not isinstance(grid, Mapping | None):
+        raise ValueError(f"grid must be a dict such as {{'g': [0.3, 0.5]}}, got {grid!r}.")
     varied = [*(grid or {}), *(["seed"] if draws is not None else [])]
     for reservoir in reservoirs:
         check_reservoir(reservoir)

@@ -139,6 +139,8 @@ class AerDensityBackend(SimulatorBackend):
                 "Use either noise_model and basis_gates, or AerDensityBackend.from_device(device) "
                 "with qubits and product_formula: a device brings its own gates and noise."
             )
+        if not isinstance(self.options, dict | None):
+            raise ValueError(f"options must be a dict of Aer's options, got {self.options!r}.")
         fixed = {"method", "noise_model", "shots", "enable_truncation"} & set(self.options or {})
         if fixed:
             raise ValueError(

@@ -31,6 +31,7 @@ class ProductFormula:
 
     def circuit(self, gate: EvolutionGate) -> QuantumCircuit:
         """Return the circuit that approximates ``gate``."""
+        _check_gate(gate)
         evolution = PauliEvolutionGate(as_pauli_sum(gate.hamiltonian), gate.time)
         return SuzukiTrotter(int(self.order), int(self.reps)).synthesize(evolution)
 
@@ -39,6 +40,7 @@ class ProductFormula:
 
         No Pauli expectation moves by more than twice this in one step.
         """
+        _check_gate(gate)
         if gate.num_qubits <= _WIDEST_EXACT:
             piece = EvolutionGate(gate.hamiltonian, gate.time / self.reps)
             matrix = Operator(ProductFormula(self.order).circuit(piece)).power(int(self.reps)).data
@@ -48,3 +50,11 @@ class ProductFormula:
         stretch = math.prod(8 / (4 - 4 ** (1 / k)) - 1 for k in range(3, self.order, 2))
         remainders = size ** (self.order + 1) * (1 + stretch ** (self.order + 1))
         return min(2.0, float(self.reps * remainders / math.factorial(self.order + 1)))
+
+
+def _check_gate(gate: object) -> None:
+    if not isinstance(gate, EvolutionGate):
+        raise ValueError(
+            "gate must be an EvolutionGate, such as a Hamiltonian reservoir's evolution_gate(), "
+            f"got {type(gate).__name__}."
+        )

@@ -53,3 +53,8 @@ def test_inputs_on_any_scale_are_mapped_onto_the_range():
 def test_bad_arguments(candidates, options, words):
     with pytest.raises(ValueError, match=words):
         rank_reservoirs(candidates, TARGET, **options)
+
+
+def test_a_grid_must_be_a_dict():
+    with pytest.raises(ValueError, match="grid must be a dict"):
+        rank_reservoirs(qrc.BrickworkReservoir(2), qrc.targets.delay(1), grid=3)

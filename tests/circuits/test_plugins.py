@@ -90,3 +90,9 @@ def test_transpiling_anything_loads_no_heavy_library():
         "assert not {'openfermion', 'sklearn', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("method", ["circuit", "error"])
+def test_a_product_formula_takes_only_an_evolution_gate(method):
+    with pytest.raises(ValueError, match=r"evolution_gate\(\)"):
+        getattr(ProductFormula(), method)(qrc.IsingReservoir(2))

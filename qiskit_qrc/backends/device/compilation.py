@@ -8,6 +8,7 @@ import rustworkx
 from qiskit.circuit import ClassicalRegister, Parameter, QuantumCircuit, QuantumRegister
 from qiskit.transpiler import PassManager, Target, TranspilerError, generate_preset_pass_manager
 
+from ..._checks import check_integer
 from ..._typing import RealArray
 from ...circuits import EvolutionGate, ProductFormula
 from ...circuits.givens import givens_circuit
@@ -26,10 +27,12 @@ SHALLOWER = (
 )
 
 
-def check_compilation(qubits: object, product_formula: object) -> None:
+def check_compilation(qubits: Sequence[int] | None, product_formula: object) -> None:
     """Raise ``ValueError`` unless these are what ``qubits=`` and ``product_formula=`` take."""
     if qubits is not None and np.ndim(np.array(qubits, dtype=object)) != 1:
         raise ValueError(f"qubits must be a list of the device's qubit numbers, got {qubits!r}.")
+    for qubit in () if qubits is None else qubits:
+        check_integer("Each of qubits", qubit, 0)
     if not isinstance(product_formula, ProductFormula | None):
         raise ValueError(
             "product_formula must be None or a qiskit_qrc.circuits.ProductFormula(order, reps), "

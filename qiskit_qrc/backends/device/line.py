@@ -7,7 +7,6 @@ from typing import Any
 
 import rustworkx
 
-from ..._checks import check_integer
 from .model import DeviceModel, is_broken
 
 #: How often one step of a shallow reservoir meets each kind of error, on each qubit or pair.
@@ -108,7 +107,7 @@ def _check_given(
     nodes: dict[int, float],
     edges: dict[int, dict[int, float]] | None,
 ) -> tuple[int, ...]:
-    qubits = [check_integer("Each of qubits", qubit, 0) for qubit in given]
+    qubits = list(map(int, given))
     if len(qubits) != count or len(set(qubits)) != count:
         raise ValueError(
             f"qubits must name {count} different qubits, one for each of the reservoir's, "

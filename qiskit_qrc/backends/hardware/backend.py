@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, cast
@@ -22,10 +21,12 @@ from ..device import check_compilation
 from ..device.model import check_device
 from ..state import ReservoirResult, ReservoirState
 from ..stream import Stream
+from . import dispatch
+from .errors import StoreError
 from .options import sampler_options
 from .outcomes import HardwareResult
 from .plan import HardwarePlan
-from .service import DetachedDevice, is_simulator
+from .service import DetachedDevice, Service, is_simulator, service_for
 from .store import JobRecord, Scratch, Store
 from .work import Work, windows_of
 
@@ -111,7 +112,7 @@ class HardwareBackend(Backend):
         Raises:
             BudgetError: The store would pass ``max_qpu_seconds``; nothing has been submitted.
             JobError: A job is not finished, or gave no outcomes; all others are kept.
-            StoreError: A file of the store is damaged.
+            StoreError: A file of the store is damaged, or cannot be written.
         """
         return cast(HardwareResult, super().run(reservoir, inputs, state=state))
 
@@ -139,18 +140,10 @@ class HardwareBackend(Backend):
     def discard(self, *jobs: str) -> None:
         """Give up on jobs that returned nothing, so that the next run submits their windows anew.
 
-        What they cost still counts against the budget. This cancels nothing at the service.
+        What they cost still counts against the budget. A job that is still queued or running, or
+        whose outcomes can be had, is refused.
         """
-        store = self.open_store()
-        with store.lock():
-            known = {record.name: record for record in store.records()}
-            for job in jobs:
-                if job not in known:
-                    raise ValueError(f"The store has no job {job!r}. jobs() lists those it has.")
-                if store.has_outcomes(known[job]):
-                    raise ValueError(f"Job {job} has its outcomes in the store, so it is kept.")
-            for job in jobs:
-                store.write(replace(known[job], status="discarded"))
+        dispatch.discard(self.open_store(), jobs, self._connect)
 
     def attach(self, device: BackendV2) -> Self:
         """Give an unpickled backend its device again, as in ``model.backend_.attach(device)``."""
@@ -216,7 +209,14 @@ class HardwareBackend(Backend):
 
     def open_store(self) -> Store:
         """Return the store, which without ``store=`` lasts as long as this backend's copies."""
-        return Store(self._folder or self._scratch.folder)
+        store = Store(self._folder or self._scratch.folder)
+        if self._pickled_jobs and len(store) < self._pickled_jobs:
+            raise StoreError(
+                f"{store.folder} had {self._pickled_jobs} job(s) when this backend was pickled, "
+                f"and has {len(store)}. Nothing was submitted. Say where the store is now, with "
+                "set_params(store=...) on the backend; a fitted estimator's is model.backend_."
+            )
+        return store
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "store":
@@ -225,6 +225,7 @@ class HardwareBackend(Backend):
             # Fixed now: after a change of directory the same name would be an empty store.
             self._folder = None if value is None else Path(value).expanduser().absolute()
             self._scratch: Any = Scratch() if value is None else None
+            self._pickled_jobs = 0
         super().__setattr__(name, value)
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
@@ -237,18 +238,25 @@ class HardwareBackend(Backend):
     __copy__ = __sklearn_clone__ = __deepcopy__
 
     def __getstate__(self) -> dict[str, Any]:
-        device = self.device if self.is_simulated else DetachedDevice(self.device.name)
-        return {**super().__getstate__(), "device": device, "_scratch": None}
+        state = {**super().__getstate__(), "_scratch": None}
+        if not self.is_simulated:
+            jobs = len(Store(self._folder)) if self._folder else 0
+            state["device"] = DetachedDevice(self.device.name)
+            state["_pickled_jobs"] = max(jobs, self._pickled_jobs)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.store is None:
             self._scratch = Scratch()
 
+    def _connect(self) -> Service:
+        options = sampler_options(self.options, self.shots)
+        return service_for(self.attached_device(), self.mode, options)
+
     def _work(self, reservoir: Reservoir, inputs: Any, state: ReservoirState | None) -> Work:
         start, inputs = self._check(reservoir, state), reservoir.check_inputs(inputs)
-        history = self._with_recent(inputs, start)
-        return Work(self, reservoir, [history], [len(inputs)], [start])
+        return Work(self, reservoir, [self._with_recent(inputs, start)], [len(inputs)], [start])
 
     def _run(
         self, reservoir: Reservoir, inputs: RealArray, state: ReservoirState

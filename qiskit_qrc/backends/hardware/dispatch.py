@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from filelock import Timeout
 
 from ..._resources import progress_bar
 from ..device.compilation import REGISTER
-from .errors import JobError
+from .errors import JobError, StoreError
 from .identity import digest
 from .plan import HardwarePlan, PlannedJob
 from .service import EmptyResultError, Service, explain
@@ -53,9 +54,8 @@ def settle(store: Store, records: Sequence[JobRecord], service: Service) -> None
 
 def submit(store: Store, plan: HardwarePlan, experiment: str, service: Service) -> None:
     """Send every job, with a record before and after. The store's lock must be held."""
-    first = len(store.records()) + 1
-    with service.opened(plan.max_qpu_seconds - plan.spent_seconds) as send:
-        for number, job in enumerate(plan.planned_jobs, first):
+    with service.opened(plan.max_qpu_seconds - plan.spent_seconds, plan.qpu_seconds) as send:
+        for number, job in enumerate(plan.planned_jobs, len(store) + 1):
             pubs = plan.job_pubs(job)
             record = store.write(_new_record(number, plan, job, experiment, simulated=False))
             try:
@@ -72,7 +72,7 @@ def submit(store: Store, plan: HardwarePlan, experiment: str, service: Service) 
 
 def simulate(store: Store, plan: HardwarePlan, experiment: str, seed: int | None) -> None:
     """Run every job on this computer. The store's lock must be held."""
-    simulation, first = Simulation(plan.compiled), len(store.records()) + 1
+    simulation, first = Simulation(plan.compiled), len(store) + 1
     with progress_bar(plan.jobs, "HardwareBackend", "job") as bar:
         for number, job in enumerate(plan.planned_jobs, first):
             record = _new_record(number, plan, job, experiment, simulated=True)
@@ -111,6 +111,8 @@ def collect(
                         _keep(store, record, service.result(record.name, seconds_left()))
             except Timeout:
                 error = RuntimeJobTimeoutError("Another process is waiting for it.")
+            except StoreError:
+                raise
             except Exception as caught:
                 error = caught
             if error is None:
@@ -128,6 +130,47 @@ def collect(
         kept = f"The outcomes of the other {len(records) - len(errors)} job(s) are kept."
         message = "\n".join([*stories[:5], *more, kept])
         raise JobError(message, tuple(errors)) from next(iter(errors.values()))
+
+
+def discard(store: Store, jobs: Sequence[str], connect: Callable[[], Service]) -> None:
+    """Mark jobs as given up, once the service has shown that they will deliver nothing."""
+    with store.lock():
+        known = {name: r for r in store.records() for name in (r.tag, r.name)}
+        for job in jobs:
+            if not isinstance(job, str) or job not in known:
+                raise ValueError(f"The store has no job {job!r}. jobs() lists those it has.")
+        cut_off = [known[job] for job in jobs if known[job].is_live and not known[job].job_id]
+        if cut_off:
+            reconcile(store, cut_off, connect())
+        records = [store.record(known[job].number) for job in jobs]
+        records = [r for r in records if r.is_live and not r.simulated]
+    for record in records:
+        if not store.has_outcomes(record):
+            _require_finished(record.name, connect())
+            with suppress(JobError):
+                collect(store, [record], connect, 0)
+    with store.lock():
+        for record in records:
+            if store.has_outcomes(record):
+                raise ValueError(f"Job {record.name} has its outcomes in the store, so it is kept.")
+        for record in records:
+            store.write(replace(store.record(record.number), status="discarded"))
+
+
+def _require_finished(job: str, service: Service) -> None:
+    try:
+        pending = service.is_pending(job)
+    except Exception as error:
+        raise JobError(
+            f"The service could not be asked about job {job} ({error}), so nothing was discarded. "
+            "Check the connection and try again.",
+            (job,),
+        ) from error
+    if pending:
+        raise ValueError(
+            f"Job {job} is still queued or running, and its windows would be paid for twice. Wait "
+            f"for it, or first cancel it with service.job({job!r}).cancel()."
+        )
 
 
 def _new_record(

@@ -6,7 +6,7 @@ class BudgetError(ValueError):
 
 
 class StoreError(RuntimeError):
-    """A file of the store cannot be trusted. Nothing has been submitted in its place."""
+    """A file of the store cannot be trusted or written. Nothing has been submitted in its place."""
 
 
 class JobError(RuntimeError):

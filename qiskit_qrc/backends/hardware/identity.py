@@ -145,9 +145,10 @@ class Windows:
             for stop in stops.tolist():
                 contents = raw[max(0, stop - window) * size : stop * size]
                 name = hashlib.blake2b(contents, digest_size=_DIGITS // 2).hexdigest()
-                now[name] = now.get(name, 0) + 1
+                # Never the same count twice in a call, even for series with different pasts.
+                now[name] = max(now.get(name, 0), before.get(name, 0)) + 1
                 names.append(name)
-                keys.append(f"{name}-{now[name] + before.get(name, 0)}")
+                keys.append(f"{name}-{now[name]}")
             ends.append(offset + stops)
             lengths.append(np.minimum(stops, window))
             offset += len(history)

@@ -35,7 +35,7 @@ class Service:
         self._device = device
 
     @contextmanager
-    def opened(self, seconds_left: float) -> Iterator[Submit]:
+    def opened(self, seconds_left: float, seconds_planned: float) -> Iterator[Submit]:
         """Yield the function that submits a job."""
 
         def submit(pubs: list[Any], record: JobRecord) -> str:
@@ -56,6 +56,10 @@ class Service:
             raise RuntimeJobNotFound("only IBM's jobs can be followed from another process")
         return self._sent[job_id].result()
 
+    def is_pending(self, job_id: str) -> bool:
+        """Whether the job is known to be queued or running."""
+        return job_id in self._sent and not self._sent[job_id].in_final_state()
+
     def charged(self, job_id: str) -> float | None:
         """Return the QPU seconds that a finished job took, if they are known."""
         return None
@@ -69,7 +73,7 @@ class RuntimeService(Service):
         self._mode, self._options = mode, options
 
     @contextmanager
-    def opened(self, seconds_left: float) -> Iterator[Submit]:
+    def opened(self, seconds_left: float, seconds_planned: float) -> Iterator[Submit]:
         """Yield the function that submits a job. A closed batch or session finishes its jobs."""
         from qiskit_ibm_runtime import Batch, Sampler, Session
 
@@ -90,8 +94,9 @@ class RuntimeService(Service):
             options = self._options.model_copy(deep=True)
             options.environment.job_tags = [*options.environment.job_tags, record.tag]
             if not (options.max_execution_time or options.environment.max_execution_time):
-                # Generous, because a job that is stopped is charged and returns nothing.
-                options.max_execution_time = min(10800, math.ceil(3 * record.qpu_seconds + 30))
+                options.max_execution_time = _time_limit(
+                    record.qpu_seconds, seconds_left / seconds_planned
+                )
             sampler = Sampler(self._device if group is None else group, options)
             return str(sampler.run(pubs).job_id())
 
@@ -113,6 +118,15 @@ class RuntimeService(Service):
         """Wait for a job, and return its ``PrimitiveResult``."""
         return self._device.service.job(job_id).result(timeout=timeout)
 
+    def is_pending(self, job_id: str) -> bool:
+        """Whether the job is known to be queued or running."""
+        from qiskit_ibm_runtime.exceptions import RuntimeJobNotFound
+
+        try:
+            return not self._device.service.job(job_id).in_final_state()
+        except RuntimeJobNotFound:
+            return False
+
     def charged(self, job_id: str) -> float | None:
         """Return the QPU seconds that a finished job took, if they are known."""
         with suppress(Exception):  # the estimate then stands
@@ -120,6 +134,14 @@ class RuntimeService(Service):
             if usage["status"] != "pending":
                 return float(usage["qpu_charge_time_seconds"])
         return None
+
+
+def _time_limit(estimate: float, slack: float) -> int:
+    """Return when the service stops a job, if the budget has ``slack`` times the plan left.
+
+    A job that is stopped is charged and returns nothing, so it always gets a quarter more.
+    """
+    return math.ceil(min(estimate * max(slack, 1.25), 3 * estimate + 30, 10800))
 
 
 def service_for(device: BackendV2, mode: str, options: Any) -> Service:

@@ -1,24 +1,25 @@
 """A folder with a record of each job and its raw outcomes: JSON and NumPy arrays, no pickle."""
 
+import hashlib
 import json
 import os
 import shutil
 import tempfile
 import weakref
-import zipfile
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from .errors import StoreError
 from .identity import digest
 
+#: Stores of every released format must stay readable; docs/hardware.md describes it.
 FORMAT = 1
 Bits = NDArray[np.uint8]
 
@@ -30,7 +31,8 @@ class JobRecord:
     Attributes:
         number: Its place in the store, from 1.
         status: ``"submitting"`` from just before it is sent until its id is known, then
-            ``"submitted"``, then ``"done"``. ``"unsent"`` never reached the service.
+            ``"submitted"``, then ``"done"``. ``"unsent"`` never reached the service, and
+            ``"discarded"`` was given up.
         job_id: The service's id.
         tag: The tag by which the service finds it if the id was never received.
         device: The device's name.
@@ -85,19 +87,23 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def lock(self, name: str = "store", timeout: float = -1) -> FileLock:
-        """Return a lock that other processes respect, and that a killed process gives up."""
-        try:
-            (self.folder / "locks").mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise StoreError(f"store must be a folder that can be written: {error}") from None
-        return FileLock(self.folder / "locks" / f"{name}.lock", timeout=timeout)
+    @contextmanager
+    def lock(self, name: str = "store", timeout: float = -1) -> Iterator[None]:
+        """Hold a lock that other processes respect, and that a killed process gives up."""
+        with ExitStack() as held:
+            with self._writing():
+                (self.folder / "locks").mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(self.folder / "locks" / f"{name}.lock", timeout))
+            yield
+
+    def __len__(self) -> int:
+        """Return the number of jobs, as the names of the files show it."""
+        stems = [path.stem.removeprefix("job-") for path in self.folder.glob("job-*")]
+        return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
     def records(self) -> list[JobRecord]:
         """Return every job of the store, oldest first."""
-        stems = [path.stem.removeprefix("job-") for path in self.folder.glob("job-*")]
-        count = max((int(stem) for stem in stems if stem.isdecimal()), default=0)
-        return [self.record(number) for number in range(1, count + 1)]
+        return [self.record(number) for number in range(1, len(self) + 1)]
 
     def record(self, number: int) -> JobRecord:
         """Return one job's record."""
@@ -124,6 +130,8 @@ class Store:
         job = asdict(record)
         text = json.dumps({"format": FORMAT, "checksum": digest(job), "job": job})
         self._replace(self._path(record.number, "json"), lambda file: file.write(text.encode()))
+        with self._writing():  # without it, losing the newest record would leave no trace
+            self._path(record.number, "mark").touch()
         return record
 
     def has_outcomes(self, record: JobRecord) -> bool:
@@ -132,11 +140,10 @@ class Store:
 
     def write_outcomes(self, record: JobRecord, outcomes: Bits, calibration: Bits) -> None:
         """Keep packed bits: ``(rows, circuits, shots, bytes)`` and ``(2, shots, bytes)``."""
-        arrays: dict[str, Any] = {"outcomes": outcomes, "calibration": calibration}
-        self._replace(
-            self._path(record.number, "npz"),
-            lambda file: np.savez(file, format=FORMAT, tag=record.tag, **arrays),
-        )
+        arrays: dict[str, Any] = {"format": FORMAT, "tag": record.tag}
+        for part, bits in (("outcomes", outcomes), ("calibration", calibration)):
+            arrays |= {part: bits, f"{part}_checksum": _checksum(bits)}
+        self._replace(self._path(record.number, "npz"), lambda file: np.savez(file, **arrays))
 
     def outcomes(self, record: JobRecord, part: str = "outcomes") -> Bits:
         """Return the job's ``"outcomes"`` or its ``"calibration"``."""
@@ -145,8 +152,13 @@ class Store:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 if (arrays["format"], arrays["tag"]) != (FORMAT, record.tag):
                     raise ValueError("it belongs to another job")
-                return np.asarray(arrays[part])
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+                bits = np.asarray(arrays[part])
+                if arrays[f"{part}_checksum"] != _checksum(bits):
+                    raise ValueError("its checksum does not match")
+                return bits
+        except MemoryError:
+            raise
+        except Exception as error:  # zipfile and NumPy answer damage with a dozen kinds
             again = "simulates the job" if record.simulated else f"downloads job {record.name}"
             raise StoreError(
                 f"{path} is damaged ({error}). Nothing was submitted. Move that file away, and the "
@@ -158,8 +170,34 @@ class Store:
 
     def _replace(self, path: Path, write: Callable[[IO[bytes]], object]) -> None:
         partial = path.with_name(f".{path.name}.partial")
-        with partial.open("wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with self._writing():
+            try:
+                with partial.open("wb") as file:
+                    write(file)
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+        # The new name should outlast a power cut too. Windows and some mounts cannot promise it.
+        with suppress(OSError), ExitStack() as opened:
+            folder = os.open(self.folder, os.O_RDONLY)
+            opened.callback(os.close, folder)
+            os.fsync(folder)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Timeout:
+            raise
+        except OSError as error:
+            raise StoreError(
+                f"The store {self.folder} cannot be written ({error}). Make it a folder with room "
+                "and permission to write, then make the same call again: it submits nothing twice."
+            ) from None
+
+
+def _checksum(bits: Bits) -> str:
+    shape = ",".join(map(str, bits.shape))
+    return hashlib.sha256(f"{bits.dtype}:{shape}:".encode() + bits.tobytes()).hexdigest()

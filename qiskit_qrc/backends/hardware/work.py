@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from qiskit_aer import AerSimulator
 
-from ..._checks import check_integer
 from ..._typing import RealArray
 from ...reservoirs import Reservoir
 from ..device import DeviceCircuits, DeviceModel, encoding_angles
@@ -18,7 +17,6 @@ from .ledger import Ledger
 from .options import physical_options, sampler_options
 from .outcomes import read_features
 from .plan import HardwarePlan
-from .service import Service, service_for
 from .store import JobRecord
 
 if TYPE_CHECKING:
@@ -94,7 +92,7 @@ class Work:
         ledger = self._ledger()
         if ledger.is_complete and all(record.job_id for record in ledger.records):
             return ledger.records
-        service = None if self._backend.is_simulated else self._connect()
+        service = None if self._backend.is_simulated else self._backend._connect()
         # Held from the look at the store to the last record, so that two processes neither submit
         # the same rows nor each spend what is left of the budget.
         with self._store.lock():
@@ -118,7 +116,7 @@ class Work:
     def run(self) -> tuple[RealArray, RealArray, tuple[str, ...]]:
         """Return the features, their standard errors, and the ids of their jobs."""
         records, backend = self.submit(), self._backend
-        dispatch.collect(self._store, records, self._connect, backend.timeout)
+        dispatch.collect(self._store, records, backend._connect, backend.timeout)
         features, errors = read_features(
             self._store, records, self.windows.keys, self._reservoir, backend.correct_readout
         )
@@ -130,15 +128,10 @@ class Work:
             self._store,
             self._experiment,
             self.windows.keys,
-            qubits=None
-            if given is None
-            else [check_integer("Each of qubits", q, 0) for q in given],
+            qubits=None if given is None else list(map(int, given)),
             simulated=self._backend.is_simulated,
             correct=self._backend.correct_readout,
         )
-
-    def _connect(self) -> Service:
-        return service_for(self._backend.attached_device(), self._backend.mode, self._options)
 
     def _check_budget(self, plan: HardwarePlan) -> None:
         if plan.spent_seconds + plan.qpu_seconds > plan.max_qpu_seconds:

@@ -120,3 +120,11 @@ def test_the_interaction_is_needed_and_survives_a_devices_noise():
     assert model.fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.7
     model.set_params(reservoir__g=0)
     assert model.fit(X[:500], y[:500]).score(X[500:], y[500:]) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"), [({"options": 3}, "dict"), ({"qubits": [[0], [1, 2]]}, "integer")]
+)
+def test_bad_settings_of_a_rehearsal_are_named(settings, words):
+    with pytest.raises(ValueError, match=words):
+        qrc.AerDensityBackend.from_device(AerSimulator(), **settings)

@@ -1,8 +1,14 @@
 """Interruptions, failed jobs and damaged files."""
 
+import errno
 import json
+import os
+import pickle
+import stat
 import subprocess
 import sys
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -132,3 +138,94 @@ def test_another_store_format_is_refused(hardware, reservoir):
     path.write_text(json.dumps({**json.loads(path.read_text()), "format": 2}))
     with pytest.raises(StoreError, match="format 2"):
         hardware.run(reservoir, U)
+
+
+def test_a_lost_record_of_the_newest_job_is_named(hardware, service, reservoir):
+    hardware.submit(reservoir, U[:2])
+    (hardware.store / "job-000001.json").unlink()
+    with pytest.raises(StoreError, match=r"job-000001\.json"):
+        hardware.run(reservoir, U[:2])
+    assert len(service.accepted) == 1
+
+
+def test_no_alteration_of_outcomes_changes_the_features(hardware, reservoir):
+    hardware.run(reservoir, U[:1])
+    store, (record,) = hardware.open_store(), hardware.jobs()
+    path, expected = hardware.store / "job-000001.npz", store.outcomes(record)
+    whole, arrays = path.read_bytes(), dict(np.load(path))
+    for at in range(0, len(whole), 3):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :])
+        with suppress(StoreError):  # a time stamp, say, does no harm
+            assert np.array_equal(store.outcomes(record), expected)
+    for altered in (expected ^ 1, expected.reshape(1, 2, -1, 1)):
+        np.savez(path, **{**arrays, "outcomes": altered})
+        with pytest.raises(StoreError, match=path.name):
+            hardware.run(reservoir, U[:1])
+
+
+@pytest.mark.parametrize("room", range(4))
+def test_a_full_disk_is_named_and_costs_nothing(hardware, service, reservoir, monkeypatch, room):
+    """A job has four files to write: three records and its outcomes."""
+    writes, fsync = count(), os.fsync
+
+    def fill(descriptor):
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and next(writes) >= room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fill)
+    with pytest.raises(StoreError, match=r"No space left.*same call") as caught:
+        hardware.run(reservoir, U[:2])
+    assert "discard" not in str(caught.value)
+    assert not list(hardware.store.glob(".*partial"))
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert hardware.run(reservoir, U[:2]).job_ids == ("job000",)
+
+
+def test_a_read_only_store_gives_what_it_has(hardware, service, reservoir, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    expected = hardware.run(reservoir, U[:2]).features
+    monkeypatch.setattr(os, "open", refuse)
+    assert np.array_equal(hardware.run(reservoir, U[:2]).features, expected)
+    with pytest.raises(StoreError, match="cannot be written"):
+        hardware.run(reservoir, U[:3])
+    assert len(service.accepted) == 1
+
+
+@pytest.mark.parametrize(
+    ("state", "error", "words"),
+    [
+        ("queued", ValueError, "still queued"),
+        ("offline", JobError, "could not be asked"),
+        (None, ValueError, "has its outcomes"),
+    ],
+)
+def test_a_job_that_may_yet_deliver_is_not_discarded(
+    hardware, service, reservoir, state, error, words
+):
+    hardware.submit(reservoir, U[:2])
+    service.states = {"job000": state} if state else {}
+    with pytest.raises(error, match=words):
+        hardware.discard("job000")
+    service.states.clear()
+    assert hardware.run(reservoir, U[:2]).job_ids == ("job000",)
+
+
+def test_a_job_that_arrived_unseen_is_not_discarded(hardware, service, reservoir):
+    service.hook = lambda now: now == "after" and 1 / 0
+    with pytest.raises(JobError) as caught:
+        hardware.run(reservoir, U[:2])
+    with pytest.raises(ValueError, match="has its outcomes"):
+        hardware.discard(*caught.value.jobs)
+
+
+def test_a_pickle_misses_its_store(hardware, service, reservoir, tmp_path):
+    """An empty one would be paid for again, with a new budget and perhaps on other qubits."""
+    hardware.run(reservoir, U[:2])
+    written = pickle.dumps(hardware)
+    hardware.store.rename(tmp_path / "moved")
+    loaded = pickle.loads(pickle.dumps(pickle.loads(written))).attach(service.device())
+    with pytest.raises(StoreError, match=r"had 1 job.*set_params\(store="):
+        loaded.run(reservoir, U[:2])
+    assert loaded.set_params(store=tmp_path / "moved").run(reservoir, U[:2]).job_ids == ("job000",)

@@ -260,3 +260,21 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "qiskit_ibm_runtime.options_models", None)
     with pytest.raises(ImportError, match=r"\[ibm\]"):
         qrc.HardwareBackend(AerSimulator())
+
+
+def test_series_with_different_pasts_each_get_their_row(hardware, reservoir):
+    states = [hardware.state_after(reservoir, past) for past in ([0.2, 0.2], [0.2])]
+    rows = hardware.set_params(shots=2000).stream(reservoir, states).step([0.2, 0.2])
+    exact = qrc.DirectBackend(window=2).run(reservoir, [0.2, 0.2]).features[1]
+    assert rows == pytest.approx(np.array([exact, exact]), abs=0.1)
+    assert not np.array_equal(*rows)
+
+
+@pytest.mark.parametrize(("budget", "limit"), [(300, 37), (20, 10), (4.2, 3)])
+@pytest.mark.usefixtures("three_rows_a_job")
+def test_the_service_stops_jobs_at_their_share_of_the_budget(
+    hardware, service, reservoir, budget, limit
+):
+    """Each job is estimated at 2.05 s, and always gets a quarter more."""
+    hardware.set_params(window=1, max_qpu_seconds=budget).submit(reservoir, U[:6])
+    assert [job["options"]["max_execution_time"] for job in service.accepted] == [limit, limit]
