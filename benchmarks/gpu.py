@@ -1,4 +1,4 @@
-"""The direct backend and the exact moments on a GPU: time, and the largest difference from the CPU."""
+"""The direct backend and the exact moments on a GPU: time, and the difference from the CPU."""
 
 import time
 

@@ -4,6 +4,7 @@ from . import circuits as circuits
 from . import datasets as datasets
 from . import estimators as estimators
 from . import hamiltonians as hamiltonians
+from . import paper as paper
 from . import plotting as plotting
 from . import reservoirs as reservoirs
 from . import targets as targets

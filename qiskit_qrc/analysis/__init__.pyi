@@ -9,6 +9,7 @@ from .capacities import memory_capacity as memory_capacity
 from .chaos import SPACING_RATIOS as SPACING_RATIOS
 from .chaos import level_spacing_ratio as level_spacing_ratio
 from .comparison import compare as compare
+from .diagnosis import Diagnosis as Diagnosis
 from .diagnosis import diagnose as diagnose
 from .ensembles import bootstrap_interval as bootstrap_interval
 from .ensembles import decorrelation_error as decorrelation_error
@@ -28,5 +29,7 @@ from .random_matrices import gue_retention_limit as gue_retention_limit
 from .random_matrices import spectral_form_factors as spectral_form_factors
 from .ranking import rank_reservoirs as rank_reservoirs
 from .sweeps import sweep as sweep
+from .tuning import EdgeOfChaos as EdgeOfChaos
+from .tuning import Tuning as Tuning
 from .tuning import find_edge_of_chaos as find_edge_of_chaos
 from .tuning import tune as tune

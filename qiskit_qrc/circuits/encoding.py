@@ -1,8 +1,9 @@
 """One-qubit gates that write an input onto a freshly reset qubit."""
 
 import math
+from collections.abc import Hashable
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from qiskit.circuit import Gate, ParameterExpression, QuantumCircuit
@@ -118,7 +119,7 @@ def resolve_encoding(encoding: str | type[EncodingGate]) -> type[EncodingGate]:
     if isinstance(encoding, str) and encoding in _NAMED:
         return _NAMED[encoding]
     if isinstance(encoding, type) and issubclass(encoding, EncodingGate):
-        _check_consistent(encoding)
+        _check_consistent(cast(Hashable, encoding))
         return encoding
     raise ValueError(
         f"encoding must be one of {list(_NAMED)} or a subclass of EncodingGate, got {encoding!r}."
@@ -126,7 +127,7 @@ def resolve_encoding(encoding: str | type[EncodingGate]) -> type[EncodingGate]:
 
 
 @cache
-def _check_consistent(encoding: type[EncodingGate]) -> None:
+def _check_consistent(encoding: Any) -> None:
     """Aer runs the gate and the direct backend takes ``states``, so the two must agree."""
     low, high = encoding.domain
     start = float(np.clip(0, low, high - min(1, high - low)))

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from numbers import Number
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,8 @@ def sweep(
         raise ValueError(f"function must be callable, got {function!r:.80}.")
     if not isinstance(fixed, Mapping | None):
         raise ValueError(f"fixed must be a dict of arguments, got {fixed!r:.80}.")
+    if not isinstance(n_jobs, Integral | None) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a number of workers, -1 or None, got {n_jobs!r}.")
     fixed = dict(fixed or {})
     points = _points(grid, draws)
     names = list(dict.fromkeys(name for point in points for name in point))
@@ -129,7 +131,8 @@ def _evaluate(
     index: int, function: Callable[..., Any], point: dict[str, Any], fixed: dict[str, Any]
 ) -> tuple[int, Rows]:
     try:
-        with _one_thread():
+        # OpenMP keeps a limit for each thread, where BLAS has one for the process.
+        with _one_thread(), threadpool_limits(1, "openmp"):
             rows = _rows(function(**copy.deepcopy({**point, **fixed})))
         for row in rows:
             for name in row.keys() & point.keys():
