@@ -61,4 +61,6 @@ def clear_cache() -> None:
 def progress_bar(total: int, description: str, unit: str = "step") -> "tqdm[NoReturn]":
     """Return a bar that appears after three seconds, and never in a worker process."""
     hidden: dict[str, Any] = {"disable": True} if multiprocessing.parent_process() else {}
-    return tqdm(total=total, desc=description, unit=unit, delay=3, mininterval=1, leave=False, **hidden)
+    return tqdm(
+        total=total, desc=description, unit=unit, delay=3, mininterval=1, leave=False, **hidden
+    )

@@ -84,8 +84,9 @@ class Device:
 
     def trace(self, matrices: DeviceArray) -> DeviceArray:
         """Return the trace of each matrix. CuPy has no ``linalg.trace``."""
-        flat = self.xp.reshape(matrices, (*matrices.shape[:-2], -1))
-        return self.xp.sum(flat[..., :: matrices.shape[-1] + 1], axis=-1)
+        if self.name in _NATIVE:
+            return matrices.trace(axis1=-2, axis2=-1)
+        return self.xp.linalg.trace(matrices)
 
     def matmul(self, left: DeviceArray, right: DeviceArray, out: DeviceArray) -> None:
         """Write ``left @ right`` into ``out``, where possible without a temporary array."""
@@ -123,22 +124,33 @@ def _cupy() -> Any:
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    """Return the BLAS libraries, without Aer's own, which has no threads."""
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [each for each in libraries if getattr(each, "threading_layer", None) != "disabled"]
 
 
 def thread_count() -> int:
     """Return the threads that BLAS may use, which joblib and ``threadpoolctl`` limit for us."""
     with _blas_lock:
-        # The largest, since Aer brings along a BLAS of its own that has no threads.
-        return int(max((pool.num_threads for pool in _blas().lib_controllers), default=1))
+        return int(max((library.num_threads for library in _blas()), default=1))
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The setting is global, so callers take turns."""
-    with _blas_lock, _blas().limit(limits=1):
-        yield
+    """Hold BLAS to one thread. The setting is global, so callers that change it take turns."""
+    with _blas_lock:
+        threaded = [(each, count) for each in _blas() if (count := each.num_threads) > 1]
+        if threaded:
+            try:
+                for library, _ in threaded:
+                    library.set_num_threads(1)
+                yield
+            finally:
+                for library, count in threaded:
+                    library.set_num_threads(count)
+            return
+    yield
 
 
 @cache

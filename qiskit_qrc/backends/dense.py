@@ -6,10 +6,15 @@ and is undone by ``(1 + i) A = R + i Rᵀ``. So the coordinates of ``K σ K†``
 input qubit costs 24 D³ flops, against 128 D³ on the whole state.
 """
 
+import threading
+from typing import Any, cast
+
 import numpy as np
 
 from .._typing import ComplexArray, DeviceArray, RealArray
 from .arrays import Device
+
+_recent_kernels = threading.local()
 
 
 def to_coordinates(matrices: RealArray | ComplexArray) -> RealArray:
@@ -66,6 +71,22 @@ class DenseKernel:
         self._pairs[..., 1] = memories.mT
         self._matmul(self._kraus, self._lifted, self._product)
         self._matmul(self._left, self._right, out)
+
+
+def reused_kernel(
+    columns: DeviceArray, batch: int, device: Device, *, trace_out: bool = True
+) -> DenseKernel:
+    """Return a kernel for this thread. Small ones are kept: making one costs as much as a step."""
+    kept: dict[Any, Any] = vars(_recent_kernels)
+    key = id(columns), batch, trace_out
+    if key not in kept:
+        kernel = DenseKernel(columns, batch, device, trace_out=trace_out)
+        if batch * columns.size > 2**16:
+            return kernel
+        if len(kept) >= 16:
+            kept.clear()
+        kept[key] = kernel, columns  # the columns stay alive, so no other array gets their id
+    return cast(DenseKernel, kept[key][0])
 
 
 def input_columns(unitary: ComplexArray, dimension: int, device: Device) -> DeviceArray:

@@ -52,14 +52,14 @@ class GatheredReadout:
         size = columns.shape[1]
         self._xp = device.xp
         self._places = device.xp.asarray((np.arange(size) * size + columns).ravel())
-        self._weights = device.put(to_coordinates(entries))
+        self._weights = device.put(to_coordinates(entries)[:, :, None])
 
     def __call__(self, states: DeviceArray) -> DeviceArray:
         """Return the expectations ``(batch, strings)`` in states ``(batch, n, n)``."""
         xp, batch = self._xp, states.shape[0]
         entries = xp.take(xp.reshape(states, (batch, -1)), self._places, axis=1)
-        entries = xp.reshape(entries, (batch, *self._weights.shape))
-        return (entries[:, :, None, :] @ self._weights[:, :, None])[:, :, 0, 0]
+        entries = xp.reshape(entries, (batch, self._weights.shape[0], 1, -1))
+        return (entries @ self._weights)[:, :, 0, 0]
 
 
 class FoldedReadout:
@@ -90,6 +90,8 @@ class FoldedReadout:
         pairs = list(combinations_with_replacement(range(inputs), 2))
         self._parts = [(*pair, False) for pair in pairs]
         self._parts += [(a, b, True) for a, b in pairs if a != b and not real]
+        places = [(imaginary * inputs + a) * inputs + b for a, b, imaginary in self._parts]
+        self._real, self._places = real, xp.asarray(places)
         strings = sum(len(paulis) for _, paulis in nodes)
         rows = xp.empty((len(self._parts), strings, dimension, dimension), dtype=device.real)
         column = 0
@@ -113,12 +115,10 @@ class FoldedReadout:
         """Return the expectations ``(batch, strings)`` for memories ``(batch, D, D)``."""
         xp, batch = self._xp, memories.shape[0]
         overlaps = xp.reshape(memories, (batch, -1)) @ self._rows.mT
-        conjugates = xp.conj(states)
-        weights = xp.stack(
-            [
-                (xp.imag if imaginary else xp.real)(states[:, a] * conjugates[:, b])
-                for a, b, imaginary in self._parts
-            ],
-            axis=-1,
-        )
+        if self._real:
+            entries = states[:, :, None] * states[:, None, :]
+        else:
+            outer = states[:, :, None] * xp.conj(states)[:, None, :]
+            entries = xp.concat([xp.real(outer), xp.imag(outer)], axis=1)
+        weights = xp.take(xp.reshape(entries, (batch, -1)), self._places, axis=1)
         return (weights[:, None, :] @ xp.reshape(overlaps, (batch, len(self._parts), -1)))[:, 0, :]

@@ -8,7 +8,7 @@ from .._typing import ComplexArray, DeviceArray, RealArray
 from ..reservoirs import Reservoir
 from .arrays import Device
 from .batched import BatchedProgram
-from .dense import DenseKernel, input_columns
+from .dense import input_columns, reused_kernel
 from .dense_readout import FoldedReadout, GatheredReadout
 from .local_noise import LocalNoise
 
@@ -66,7 +66,7 @@ class FoldedProgram(BatchedProgram):
     ) -> DeviceArray:
         xp, size = self._device.xp, self.dimension
         steps, count = states.shape[:2]
-        kernel = DenseKernel(self._step, count, self._device)
+        kernel = reused_kernel(self._step, count, self._device)
         block = min(steps, max(1, self._block // count))
         kept = xp.empty((block + 1, count, size, size), dtype=memories.dtype)
         for first in range(0, steps, block):

@@ -8,7 +8,7 @@ from .._resources import cached, require_memory
 from .._typing import ComplexArray
 from ..reservoirs import Reservoir
 from .arrays import Device, single_threaded_blas
-from .dense import DenseKernel, input_columns
+from .dense import input_columns, reused_kernel
 from .dense_readout import FoldedReadout
 from .folded_program import FoldedProgram, memory_strings
 from .gates import BLOCK_QUBITS, Blocks, GateKernel, blocks_unitary, fuse
@@ -65,7 +65,7 @@ def compile_direct(
             if choice == "folded":
                 return FoldedProgram(copy, unitaries, noise, device)
         columns = (input_columns(unitary, size, device) for unitary in unitaries)
-        makers = [partial(DenseKernel, each, device=device, trace_out=False) for each in columns]
+        makers = [partial(reused_kernel, each, device=device, trace_out=False) for each in columns]
         return StateProgram(copy, makers, noise, device)
 
     channel = None if noise is None else noise.tobytes()

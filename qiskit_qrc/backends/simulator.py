@@ -122,7 +122,8 @@ class SimulatorBackend(Backend):
             states = [replace(state, generator=state.generator or new) for state, new in pairs]
         if self.window is not None:
             return super()._stream(reservoir, states)
-        program = self.compile(reservoir, STRETCH)
+        # Folded rows pay off only if many series share each pass over them.
+        program = self.compile(reservoir, STRETCH if len(states) > 4 else 1)
         require_memory(
             64 * len(states) * program.dimension**2, f"{len(states)} streams", "Use fewer at once."
         )

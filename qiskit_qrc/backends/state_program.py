@@ -44,6 +44,7 @@ class StateProgram(BatchedProgram):
                 if values is not None:
                     columns = slice(node * strings, (node + 1) * strings)
                     values[:, step, columns] = self._device.to_host(self._read(state))
-            blocks = [state[:, bit::inputs, bit::inputs] for bit in range(inputs)]
-            memories = self._normalised(sum(blocks[1:], blocks[0]))
-        return memories
+            memories = state[:, ::inputs, ::inputs] + state[:, 1::inputs, 1::inputs]
+            for value in range(2, inputs):
+                memories += state[:, value::inputs, value::inputs]
+        return self._normalised(memories)

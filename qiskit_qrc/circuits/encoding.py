@@ -47,13 +47,15 @@ class EncodingGate(Gate):  # type: ignore[misc]
                 f"{cls.__name__}.rotation is not finite at {values[~np.isfinite(half)][0]:g}. Set "
                 "the class's domain to the inputs that it can encode."
             )
-        return np.stack([np.cos(half), np.sin(half)], axis=-1)
+        states = np.empty((*half.shape, 2))
+        states[..., 0], states[..., 1] = np.cos(half), np.sin(half)
+        return states
 
     @classmethod
     def check_domain(cls, values: RealArray) -> RealArray:
         """Refuse rows outside the domain, and move those that are off by rounding onto its edge."""
         low, high = cls.domain
-        if low <= values.min() and values.max() <= high:
+        if ((low <= values) & (values <= high)).all():
             return values
         outside = (values < low - _ROUNDING) | (values > high + _ROUNDING)
         if outside.any():

@@ -150,7 +150,9 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
         )
 
     def _spread(self, inputs: NDArray[Any]) -> NDArray[Any]:
-        if inputs.shape[1] not in (1, self.input_qubits):
+        if inputs.shape[1] == self.input_qubits:
+            return inputs
+        if inputs.shape[1] != 1:
             raise ValueError(
                 f"inputs has {inputs.shape[1]} channels, but the reservoir has input_qubits="
                 f"{self.input_qubits}. Pass one channel or one for each input qubit; an "
