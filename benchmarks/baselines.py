@@ -111,6 +111,7 @@ def moments() -> pd.DataFrame:
     """One exact solve against the plain iteration, building counted."""
     rows, target = [], qrc.targets.centered_product(4)
     cases = [(qubits, g) for qubits in (2, 3, 4, 5) for g in (0.0, 0.2, np.inf)]
+    cases.remove((2, np.inf))  # a single ZZ term, which has no unique stationary state
     for qubits, g in [*cases, (6, 0.0), (6, 0.2), (6, 1.0), (6, np.inf)]:
         scores = {}
 

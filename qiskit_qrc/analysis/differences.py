@@ -15,7 +15,9 @@ from ..backends.moments.encoded import EncodedInput
 from ..reservoirs import Reservoir
 
 #: A difference of norm 1 that falls below this squared norm in one step has been erased.
-_ERASED = 1e-26
+_ERASED = {"double": 1e-26, "single": 1e-10}
+#: A start that has faded to this norm is lost in the rounding of the steps since.
+_FADED = {"double": 1e-14, "single": 1e-6}
 
 
 class DifferenceMap:
@@ -26,14 +28,20 @@ class DifferenceMap:
     """
 
     def __init__(
-        self, reservoir: Reservoir, distribution: Any, batch: int, seed: int, device: Any
+        self,
+        reservoir: Reservoir,
+        distribution: Any,
+        batch: int,
+        seed: int,
+        device: Any,
+        precision: str = "double",
     ) -> None:
         check_reservoir(reservoir)
         self._law = law = InputLaw.of(distribution)
         parts = len(EncodedInput(reservoir, law, False).basis)
         # A stream of its own, since callers give the Hamiltonian the same seed.
         self.rng = np.random.default_rng([check_integer("seed", seed, 0), 1])
-        self.device = resolve_device(device)
+        self.device = resolve_device(device, precision)
         self.size = size = 2**reservoir.memory_qubits
         self._batch, xp = batch, self.device.xp
         self.device.require_memory(
@@ -43,7 +51,7 @@ class DifferenceMap:
         )
         columns = input_columns(reservoir.unitary(), size, self.device)
         self._kernel = DenseKernel(columns, batch, self.device)
-        self._identity = xp.eye(size, dtype=xp.float64)
+        self._identity = xp.eye(size, dtype=self.device.real)
 
         # Φ_u is linear in the input state, so its values at a few inputs give it at every input.
         states = reservoir.input_states(reservoir.check_inputs(law.values))
@@ -52,8 +60,8 @@ class DifferenceMap:
         triangle, order = scipy.linalg.qr(entries.T, mode="r", pivoting=True)
         self._probes = order[: np.sum(np.abs(triangle.diagonal()) > 1e-12)]
         mixing = np.linalg.lstsq(entries[self._probes].T, entries.T)[0].T
-        self._root = xp.asarray(np.linalg.qr(np.sqrt(law.weights)[:, None] * mixing, mode="r"))
-        self._states, self._mixing = xp.asarray(states), xp.asarray(mixing)
+        self._root = self.device.put(np.linalg.qr(np.sqrt(law.weights)[:, None] * mixing, mode="r"))
+        self._states, self._mixing = self.device.put(states), self.device.put(mixing)
 
     def draw(self, steps: int) -> DeviceArray:
         """Return random inputs of shape ``(steps, batch)``."""
@@ -87,10 +95,27 @@ class DifferenceMap:
         traces = xp.sum(differences * self._identity, axis=(1, 2), keepdims=True)
         differences = differences - traces * self._identity / self.size
         squares = xp.sum(differences**2, axis=(1, 2))
-        alive = xp.astype(squares > _ERASED, xp.float64)
+        alive = xp.astype(squares > _ERASED[self.device.precision], self.device.real)
         scales = alive / xp.sqrt(squares + (1 - alive))
         return differences * scales[:, None, None], squares * alive
 
+    def ground(self) -> DeviceArray:
+        """Return a batch of memories in ``|0…0>``."""
+        memories = self.device.xp.zeros((self._batch, self.size, self.size), dtype=self.device.real)
+        memories[:, 0, 0] = 1.0
+        return memories
+
+    def steps_to_fade(self, most: int) -> int:
+        """Return after how many random inputs, at most ``most``, a start is lost in rounding."""
+        differences, inputs, left = self.ground(), self.draw(most), np.ones(self._batch)
+        for steps in range(most):
+            differences, squares = self.normalise(differences)
+            left *= np.sqrt(self.to_host([squares])[0])
+            if left.max() < _FADED[self.device.precision]:
+                return steps
+            differences = self.step(differences, inputs[steps, :])
+        return most
+
     def to_host(self, rows: list[DeviceArray]) -> RealArray:
         """Return a list of the device's vectors as one NumPy array."""
-        return np.asarray(self.device.to_host(self.device.xp.stack(rows)))
+        return np.asarray(self.device.to_host(self.device.xp.stack(rows)), dtype=float)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -58,6 +58,7 @@ def paired_runs(
     distribution: Any = None,
     seed: int = 0,
     device: Any = "cpu",
+    precision: Literal["double", "single"] = "double",
 ) -> pd.DataFrame:
     """Estimate :func:`lag_influence` from pairs of runs that differ in one input (Eqs. S97 to S99).
 
@@ -68,21 +69,23 @@ def paired_runs(
         reservoir: Any reservoir.
         max_lag: The last lag.
         histories: The number of pairs.
-        washout: The common steps before the input that differs.
+        washout: The common steps before the input that differs. Those so early that the reservoir
+            forgets them to rounding are skipped.
         distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
         seed: Picks the inputs.
         device: ``"cpu"`` or ``"cuda"``.
+        precision: ``"single"`` is faster, and changes the retention by about 1e-6.
     """
     lags = np.arange(1, check_integer("max_lag", max_lag) + 1)
     check_integer("washout", washout, 0)
     step = DifferenceMap(
-        reservoir, distribution, check_integer("histories", histories), seed, device
+        reservoir, distribution, check_integer("histories", histories), seed, device, precision
     )
-    xp = step.device.xp
-    memories = xp.zeros((histories, step.size, step.size), dtype=xp.float64)
-    memories[:, 0, 0] = 1.0
-    inputs = step.draw(washout + 2 + max_lag)
-    for row in range(washout):
+    remembered = DifferenceMap(reservoir, distribution, 2, seed, device, precision).steps_to_fade(
+        washout
+    )
+    memories, inputs = step.ground(), step.draw(washout + 2 + max_lag)
+    for row in range(washout - remembered, washout):
         memories = step.step(memories, inputs[row, :])
     differences = step.step(memories, inputs[-1, :]) - step.step(memories, inputs[-2, :])
     factors, kept = [], []

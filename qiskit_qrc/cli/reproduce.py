@@ -25,6 +25,12 @@ def register(commands: Any) -> None:
     )
     parser.add_argument("--jobs", type=int, default=-1, help="workers (default: one for each core)")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    parser.add_argument(
+        "--precision",
+        choices=["double", "single"],
+        default="double",
+        help="of the GUE's paired runs",
+    )
     parser.set_defaults(run=_run)
 
 
@@ -44,7 +50,12 @@ def _run(options: argparse.Namespace) -> None:
     for name in dict.fromkeys(options.names or paper.TITLES):
         print(f"\n{paper.TITLES[name]}", flush=True)
         result = paper.reproduce(
-            name, options.out, quick=options.quick, n_jobs=options.jobs, device=options.device
+            name,
+            options.out,
+            quick=options.quick,
+            n_jobs=options.jobs,
+            device=options.device,
+            precision=options.precision,
         )
         rows = [("", "paper", "ours"), *result.comparisons]
         first, second = (max(len(row[column]) for row in rows) for column in (0, 1))

@@ -6,7 +6,7 @@ Each has a module of its own name, built from the library's public names alone.
 import os
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from .common import Reproduction
@@ -33,6 +33,7 @@ def reproduce(
     quick: bool = False,
     n_jobs: int | None = -1,
     device: str = "cpu",
+    precision: Literal["double", "single"] = "double",
 ) -> "Reproduction":
     """Compute one figure or table, and write ``NAME.png``, ``NAME.csv`` and ``NAME_claims.csv``.
 
@@ -44,6 +45,8 @@ def reproduce(
         n_jobs: The number of workers; -1 is one for each core.
         device: ``"cpu"`` or ``"cuda"``, for the GUE's paired runs and the crossover's moments.
             The rest is small, and runs on the CPU.
+        precision: Of the paired runs. ``"single"`` halves their time, and changes the retention
+            ratios by about 1e-6.
     """
     import qiskit_qrc as qrc
 
@@ -51,10 +54,10 @@ def reproduce(
 
     if name not in TITLES:
         raise ValueError(f"name must be one of {', '.join(TITLES)}, got {name!r}.")
-    qrc.DirectBackend(device=device).validate()
+    qrc.DirectBackend(device=device, precision=precision)
     folder = Path(out).expanduser()
     folder.mkdir(parents=True, exist_ok=True)
-    settings = Settings(quick, n_jobs, device, folder / "points")
+    settings = Settings(quick, n_jobs, device, folder / "points", precision)
     result: Reproduction = import_module(f".{name}", __name__).reproduce(settings)
     note = "\n(quick run: not the paper's sizes)" if quick else ""
     result.figure.suptitle(TITLES[name] + note, fontsize="medium")

@@ -23,7 +23,9 @@ def paired_runs(
 ) -> pd.DataFrame:
     """Return each draw's influence and retention by lag, and the retention of its spectrum."""
     grid = [{"qubits": [qubits], "time": [time]} for qubits, time in times.items()]
-    return settings.sweep(_one_draw, grid, draws, device=settings.device, **options)
+    return settings.sweep(
+        _one_draw, grid, draws, device=settings.device, precision=settings.precision, **options
+    )
 
 
 def finite_size_runs(settings: Settings) -> pd.DataFrame:

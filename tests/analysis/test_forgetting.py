@@ -123,3 +123,17 @@ def test_mean_interval_is_students():
     summary = analysis.mean_interval(pd.DataFrame({"g": np.inf, "value": values}), "g")
     expected = stats.ttest_1samp(values, 0).confidence_interval()
     np.testing.assert_allclose(summary.loc[0, ["low", "high"]], expected)
+
+
+def test_skipping_forgotten_steps_and_single_precision_keep_the_retention(monkeypatch):
+    reservoir = qrc.GUEReservoir(4)
+    skipped, single = (
+        analysis.paired_runs(reservoir, 20, histories=4, precision=p)["retention"]
+        for p in ("double", "single")
+    )
+    monkeypatch.setattr(
+        "qiskit_qrc.analysis.differences.DifferenceMap.steps_to_fade", lambda self, most: most
+    )
+    whole = analysis.paired_runs(reservoir, 20, histories=4)["retention"]
+    np.testing.assert_allclose(skipped, whole, atol=1e-11, rtol=0)
+    np.testing.assert_allclose(single, whole, atol=3e-6, rtol=0)
