@@ -18,6 +18,8 @@ from .encoded import EncodedInput
 from .two_copy import TwoCopyMap, add_congruence, branch
 
 _MOST_SQUARINGS = 17
+#: Up to this many coordinates, one dense solve is quicker than iterating.
+_DIRECT_SIZE = 16
 #: What one pass in single precision can be trusted to gain.
 _PASS_GAIN = 1e-5
 #: A bound on the relative error of the two-copy map in single precision.
@@ -74,6 +76,16 @@ def solve_covariance(
     scale = math.sqrt(_inner(source, source, xp))
     if scale < 1e-30:
         return xp.zeros_like(source), 0.0, 0
+    if source.shape[0] <= _DIRECT_SIZE:
+        stacked = xp.stack(maps)
+        mixed = xp.tensordot(xp.asarray(encoded.second_moment), stacked, axes=1)
+        pairs = xp.permute_dims(xp.tensordot(mixed, stacked, axes=((0,), (0,))), (0, 2, 1, 3))
+        flat = xp.reshape(source, (-1,))
+        system = xp.eye(flat.shape[0], dtype=xp.float64) - xp.reshape(pairs, (flat.shape[0], -1))
+        solution = xp.linalg.solve(system, flat)
+        left = system @ solution - flat
+        if (size := math.sqrt(float(left @ left)) / scale) <= tolerance:
+            return xp.reshape(solution, source.shape), size, 0
     singles = [xp.astype(step, xp.float32) for step in maps]
     exact, rough = (TwoCopyMap(each, encoded.second_moment, device) for each in (maps, singles))
 

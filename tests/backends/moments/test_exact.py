@@ -30,7 +30,7 @@ def test_performance_agrees_with_the_plain_iteration(num_qubits, g):
     moments = qrc.ExactMoments(qrc.SYKReservoir(num_qubits, g))
     scores = [moments.performance(targets.centered_product(lag), ridge=1e-4) for lag in (1, 4, 8)]
     np.testing.assert_allclose(scores, expected, atol=1e-8, rtol=0)
-    assert 0 < moments.residual <= 1e-9
+    assert moments.residual <= 1e-9
 
 
 @given(
