@@ -31,6 +31,7 @@ def register(commands: Any) -> None:
         default="double",
         help="of the GUE's paired runs",
     )
+    parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to run on")
     parser.set_defaults(run=_run)
 
 
@@ -41,6 +42,22 @@ def _name(text: str) -> str:
 
 
 def _run(options: argparse.Namespace) -> None:
+    if options.cluster is None:
+        _reproduce(options)
+        return
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError(
+            '--cluster needs Dask. In a clone, run pip install ".[cluster]".'
+        ) from error
+    with Client(options.cluster), joblib.parallel_config(backend="dask"):
+        _reproduce(options)
+
+
+def _reproduce(options: argparse.Namespace) -> None:
     if options.quick:
         print("Quick run: these sizes are smaller than the paper's, so the values differ from its.")
     else:

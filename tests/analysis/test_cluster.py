@@ -7,10 +7,11 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 from threadpoolctl import threadpool_info
 
 import qiskit_qrc as qrc
+from qiskit_qrc.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +54,14 @@ def test_tuning_gives_the_same_table(client):
     with joblib.parallel_config(backend="dask"):
         remote = qrc.analysis.tune(model, X, y, **options)
     pd.testing.assert_frame_equal(remote.table, local.table, check_exact=True)
+
+
+def test_the_paper_is_reproduced_on_the_cluster(client, tmp_path):
+    address = client.scheduler.address
+    with get_task_stream(client) as stream:
+        assert (
+            main(["reproduce", "table_s1", "--quick", "--cluster", address, "--out", str(tmp_path)])
+            == 0
+        )
+    assert stream.data
+    assert pd.read_csv(tmp_path / "table_s1_quick.csv")["mean_retention"].between(0.49, 0.5).all()
