@@ -187,6 +187,10 @@ class AerProgram(Program):
             result = self._simulator.run(circuits, shots=1).result()
         except AerError as error:
             raise RuntimeError(f"The Aer run failed: {error}") from error
+        for (
+            circuit
+        ) in circuits:  # a reference cycle would keep its matrices until a full collection
+            circuit.clear()
         if not result.success:
             reasons = {str(run.status) for run in result.results if not run.success}
             raise RuntimeError(f"The Aer run failed: {'; '.join(reasons) or result.status}")

@@ -1,3 +1,6 @@
+import gc
+import tracemalloc
+
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit, transpile
@@ -169,3 +172,17 @@ def test_a_step_is_compiled_into_the_noisy_entangling_gate():
         for gates in (model.basis_gates, ["cz", "rz", "sx"])
     )
     np.testing.assert_allclose(given, only_cz, atol=1e-12)
+
+
+def test_finished_chunks_hold_no_memory():
+    reservoir, backend = qrc.SYKReservoir(5), qrc.AerDensityBackend()
+    backend.run(reservoir, INPUTS)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        backend.run(reservoir, np.resize(INPUTS, 900))
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 900 * 16 * 32**2 / 4
