@@ -31,7 +31,10 @@ def performance_bound(moments: ExactMoments, target: Target, ridge: float = 1e-4
 
 
 def influence_bound(reservoir: Reservoir, influence: Any, ridge: float = 1e-4) -> Any:
-    """Return Lemma S2's bound on every target for which the input at one lag is essential.
+    """Return Lemma S2's bound on the innovation targets of one lag.
+
+    Those are the targets of which all other inputs together predict nothing (Eq. S11), such as
+    ``u_(k-τ)`` and ``z_k z_(k-τ)``. A sum such as ``u_k + u_(k-τ)`` is not one.
 
     The lemma is for orthonormal observables. Others scale the influence by the largest eigenvalue
     of ``Tr(O_i O_j)``, which is ``2^N`` for Pauli strings, and by the number of virtual nodes.
@@ -58,14 +61,15 @@ def forgetting_bound(
 ) -> Any:
     """Return Theorem 1's bound on an ensemble's mean performance, in the form of Eq. (S56).
 
-    It is :func:`influence_bound` of ``I_1 α^(τ-1)``, which never exceeds Eq. (7).
+    It is :func:`influence_bound` of ``I_1 α^(τ-1)``, which never exceeds Eq. (7). For
+    Pauli strings at one node, the ``λ`` there is ``ridge / 2^N``.
 
     Args:
         reservoir: Any member of the ensemble; it supplies the observables.
         first_influence: The ensemble's mean ``I_1``.
         lags: A lag ``τ`` of at least 1, or an array of them.
         contraction: ``α``, the mean retention plus :func:`decorrelation_error`. The default is
-            its limit for large GUE reservoirs.
+            its limit for large GUE reservoirs. Small ones keep more, and need their own.
         ridge: The readout's penalty.
     """
     steps = as_floats("lags", lags) - 1

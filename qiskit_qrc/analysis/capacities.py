@@ -31,7 +31,7 @@ def capacity(
     max_degree: int = 3,
     max_lag: int | Sequence[int] = 10,
     ridge: float = 0.0,
-    channels: int = 1,
+    channels: int | None = None,
 ) -> pd.DataFrame:
     """Return the exact information-processing capacity: the performance on orthogonal targets.
 
@@ -44,11 +44,13 @@ def capacity(
         max_degree: The largest total degree.
         max_lag: The oldest input, or a list with one for each degree. Lag 0 is the present.
         ridge: The readout's penalty.
-        channels: The number of channels, for moments with ``independent_inputs=True``.
+        channels: How many of the moments' independent channels to count; by default all.
 
     Returns:
         A row for each target: ``degree``, ``lag`` (its oldest input), ``target``, ``capacity``.
     """
+    if channels is None:
+        channels = reservoir._encoded.channels if isinstance(reservoir, ExactMoments) else 1
     products = _products(max_degree, max_lag, check_integer("channels", channels))
     check_real("ridge", ridge, 0)
     moments = reservoir if isinstance(reservoir, ExactMoments) else ExactMoments(reservoir)
@@ -85,6 +87,7 @@ def estimate_capacity(
     Args:
         features: Shape ``(steps, features)``; row k was read after input k.
         inputs: The i.i.d. inputs, of any law, with shape ``(steps,)`` or ``(steps, channels)``.
+            Steps or channels that are plainly correlated are refused.
         max_degree: The largest total degree.
         max_lag: The oldest input, or a list with one for each degree.
         washout: The first rows to leave out. At least ``max_lag`` always are.
@@ -111,6 +114,7 @@ def estimate_capacity(
         )
     weights = np.full(len(inputs), 1 / len(inputs))
     values = [[p(u) for p in _orthonormal(u, weights, max_degree)] for u in inputs.T]
+    _check_uncorrelated(inputs, max(each[-1][0] for each in products))
     products = [each for each in products if all(n < len(values[c]) for _, c, n in each)]
 
     basis = _span(features[first:])
@@ -138,6 +142,23 @@ def estimate_capacity(
     scores = np.where(explained > threshold, np.clip((explained - share) / (1 - share), 0, 1), 0.0)
     table = _table(products, inputs.shape[1])
     return table.assign(capacity=scores, r_squared=explained, threshold=threshold)
+
+
+def _check_uncorrelated(inputs: RealArray, max_lag: int) -> None:
+    """Refuse inputs whose targets overlap, so that one memory would be counted many times."""
+    ranks = stats.zscore(stats.rankdata(inputs, axis=0))
+    steps = len(ranks)
+    for lag in range(max_lag + 1):
+        now, then = ranks[lag:], ranks[: steps - lag]
+        sums = np.abs(now.T @ then if lag else np.triu(now.T @ then, 1))
+        # Six standard errors, from the products themselves, so that rare spikes pass too.
+        largest = np.where(sums**2 > 36 * (now**2).T @ then**2, sums / steps, 0).max()
+        if largest > 0.05:
+            raise ValueError(
+                f"inputs must be independent between steps and channels, and have a correlation "
+                f"of {largest:.2f} at lag {lag}. Capacities would count the same memory many "
+                "times, so drive the reservoir with random inputs."
+            )
 
 
 def _span(features: RealArray) -> RealArray:

@@ -1,13 +1,13 @@
 """Means and intervals over random draws, from the tidy tables that :func:`sweep` returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._checks import as_floats, check_integer, check_real
+from .._checks import as_floats, check_integer, check_real, name_rows
 from .._typing import RealArray
 
 
@@ -19,8 +19,15 @@ def mean_interval(
     The other columns are those of ``by``, ``standard_error``, ``low`` and ``high``. A group with
     one row has no interval.
     """
-    keys = [by] if isinstance(by, str) else list(by)
+    keys = list(by) if pd.api.types.is_list_like(by) else [by]
+    if not keys:
+        raise ValueError("by is empty. Name the columns that form the groups.")
     _check_columns(table, [*keys, value])
+    if len(rows := table.index[~np.isfinite(as_floats(f"Column {value!r}", table[value]))]):
+        raise ValueError(
+            f"Column {value!r} has NaN or infinity in {name_rows(rows)}. A mean without the draws "
+            "that failed is biased, so mend them, or drop them yourself."
+        )
     groups = table.groupby(keys, sort=False, dropna=False)[value]
     mean, error = groups.mean(), groups.sem()
     half = error * stats.t.isf((1 - _level(confidence)) / 2, groups.count() - 1)
@@ -45,6 +52,8 @@ def bootstrap_interval(
         confidence: The interval's level.
         seed: Picks the replicates.
     """
+    if not callable(statistic):
+        raise ValueError(f"statistic must be a function of the mean row, got {statistic!r:.80}.")
     estimate, result = _bootstrap(draws, statistic, resamples, confidence, seed)
     return estimate, *result.confidence_interval
 
@@ -60,7 +69,7 @@ def retention_ratios(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
         The columns ``lag`` (which is ``j``), ``ratio``, ``low`` and ``high``.
     """
     lags, sums = _sums(table)
-    ratio, low, high = bootstrap_interval(sums, lambda mean: mean[1] / mean[0], **options)
+    ratio, low, high = bootstrap_interval(sums, _ratios, **options)
     return pd.DataFrame({"lag": lags, "ratio": ratio, "low": low, "high": high})
 
 
@@ -74,11 +83,16 @@ def decorrelation_error(
     """
     _, sums = _sums(table, "gue_retention")
     gaps, result = _bootstrap(
-        sums, lambda mean: mean[1] / mean[0] - mean[2], resamples, confidence, seed
+        sums, lambda mean: _ratios(mean) - mean[2], resamples, confidence, seed
     )
     largest = np.abs(result.bootstrap_distribution - gaps[:, None]).max(axis=0)
     error, radius = float(np.abs(gaps).max()), float(np.quantile(largest, confidence))
     return error, max(0.0, error - radius), error + radius
+
+
+def _ratios(mean: RealArray) -> RealArray:
+    """Return ``I_(j+1) / I_j``. A difference that is already erased keeps nothing."""
+    return np.asarray(np.divide(mean[1], mean[0], out=np.zeros_like(mean[0]), where=mean[0] > 0))
 
 
 def _sums(table: pd.DataFrame, *plain: str) -> tuple[Any, RealArray]:
@@ -115,8 +129,8 @@ def _level(confidence: float) -> float:
     return confidence
 
 
-def _check_columns(table: pd.DataFrame, names: list[str]) -> None:
+def _check_columns(table: pd.DataFrame, names: list[Any]) -> None:
     if not isinstance(table, pd.DataFrame):
         raise ValueError(f"table must be a DataFrame, got {type(table).__name__}.")
-    if missing := [name for name in names if name not in table]:
+    if missing := [name for name in names if not isinstance(name, Hashable) or name not in table]:
         raise ValueError(f"table lacks the columns {missing}; it has {list(table)}.")

@@ -63,7 +63,8 @@ def paired_runs(
     """Estimate :func:`lag_influence` from pairs of runs that differ in one input (Eqs. S97 to S99).
 
     It costs only steps of the memory, so it reaches sizes that the exact moments do not. The
-    average over the next input in ``retention`` is exact.
+    average over the next input in ``retention`` is exact. At long lags a few rare histories carry
+    the mean, so ``influence`` tends to come out low: raise ``histories`` until it settles.
 
     Args:
         reservoir: Any reservoir.
@@ -109,7 +110,7 @@ def _table(lags: Any, influence: Any, after: Any, before: Any) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class EchoState:
-    """The outcome of :func:`echo_state`.
+    """The outcome of :func:`echo_state`. It is true where the property holds.
 
     Attributes:
         holds: Whether every start was forgotten, to one part in 10⁸, within ``steps``.
@@ -122,9 +123,15 @@ class EchoState:
     rate: float
     steps: int
 
+    def __bool__(self) -> bool:
+        return self.holds
+
     @property
     def retention(self) -> float:
-        """The share of the squared distance that a late step keeps; about 1/2 in chaos."""
+        """The share of the squared distance that a late step keeps; about 1/2 in chaos.
+
+        It is a geometric mean over the inputs, and so lies below :func:`lag_influence`'s.
+        """
         return math.exp(-2 * self.rate)
 
     @property

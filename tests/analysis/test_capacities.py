@@ -83,3 +83,24 @@ def test_constant_features_have_no_capacity():
 def test_bad_input_is_named(features, inputs, options, message):
     with pytest.raises(ValueError, match=message):
         estimate_capacity(features, inputs, **options)
+
+
+def test_every_independent_channel_is_counted():
+    reservoir = qrc.GUEReservoir(3, input_qubits=2)
+    moments = qrc.ExactMoments(reservoir, independent_inputs=True)
+    expected = [
+        moments.performance(qrc.targets.delay(lag, channel=channel), 0)
+        for lag in range(2)
+        for channel in range(2)
+    ]
+    np.testing.assert_allclose(memory_capacity(moments, max_lag=1)["capacity"], expected)
+
+
+def test_correlated_inputs_are_refused():
+    u = np.random.default_rng(0).random(1000)
+    smooth = np.convolve(u, np.ones(20) / 20, "same")
+    for inputs, lag in ((smooth, 1), (np.column_stack([u, u**2]), 0)):
+        with pytest.raises(ValueError, match=f"correlation of .* at lag {lag}"):
+            estimate_capacity(smooth, inputs, max_degree=1)
+    spikes = np.isin(np.arange(1000), [100, 101, 400, 401, 700])
+    assert estimate_capacity(spikes, spikes, max_degree=1)["capacity"][0] == pytest.approx(1)

@@ -137,3 +137,23 @@ def test_skipping_forgotten_steps_and_single_precision_keep_the_retention(monkey
     whole = analysis.paired_runs(reservoir, 20, histories=4)["retention"]
     np.testing.assert_allclose(skipped, whole, atol=1e-11, rtol=0)
     np.testing.assert_allclose(single, whole, atol=3e-6, rtol=0)
+
+
+def test_the_echo_state_verdict_is_its_truth_value():
+    assert analysis.echo_state(qrc.GUEReservoir(2))
+    assert not analysis.echo_state(qrc.HamiltonianReservoir("IX"))
+
+
+def test_an_ensemble_that_erases_at_once_retains_nothing():
+    swap = qrc.HamiltonianReservoir(
+        qrc.hamiltonians.as_pauli_sum(np.eye(4)[[0, 2, 1, 3]]), np.pi / 2
+    )
+    runs = analysis.sweep(lambda seed: analysis.paired_runs(swap, 3, seed=seed), {}, draws=3)
+    ratios = analysis.retention_ratios(runs, resamples=20)
+    np.testing.assert_allclose(ratios[["ratio", "low", "high"]], 0, atol=1e-20)
+
+
+def test_a_failed_draw_is_not_left_out_of_a_mean():
+    table = analysis.sweep(lambda g, seed: [1, np.nan, 2][seed], {"g": [0]}, draws=3)
+    with pytest.raises(ValueError, match="NaN or infinity in row 1"):
+        analysis.mean_interval(table, "g")
