@@ -1,6 +1,6 @@
 """The reservoir's own circuit on Aer's density-matrix method."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from qiskit.providers import BackendV2
@@ -105,6 +105,8 @@ class AerDensityBackend(SimulatorBackend):
         Values are exact unless the simulator's ``shots`` were changed from Aer's default. A
         simulator with a coupling map, as from ``AerSimulator.from_backend``, is a device.
         """
+        if not isinstance(simulator, AerSimulator):
+            raise ValueError(f"simulator must be an AerSimulator, got {simulator!r:.80}.")
         defaults = AerSimulator().options
         options = {
             name: value for name, value in simulator.options.items() if value != defaults.get(name)
@@ -128,6 +130,12 @@ class AerDensityBackend(SimulatorBackend):
         if self.noise_model is not None and not isinstance(self.noise_model, NoiseModel):
             raise ValueError(
                 f"noise_model must be an Aer NoiseModel, got {type(self.noise_model).__name__}."
+            )
+        gates = () if self.basis_gates is None else self.basis_gates
+        listed = isinstance(gates, Collection) and not isinstance(gates, str)
+        if not listed or not all(isinstance(gate, str) for gate in gates):
+            raise ValueError(
+                f"basis_gates must be a list of names such as ['u', 'cx'], got {gates!r:.80}."
             )
         check_compilation(self.qubits, self.product_formula)
         if self.device_model is None:

@@ -1,7 +1,7 @@
 """The contract of every backend."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -53,6 +53,8 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
     ) -> list[ReservoirResult]:
         """Run several series of any lengths, each from ``state``, with independent shot noise."""
         start = self._check(reservoir, state)
+        if not isinstance(series, Iterable):
+            raise ValueError(f"series must be a list of series, got {series!r:.80}.")
         checked = []
         for index, inputs in enumerate(series):
             try:
@@ -65,7 +67,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         self, reservoir: Reservoir, states: Sequence[ReservoirState | None] = (None,)
     ) -> Stream:
         """Return a stream that takes one step at a time, for one series from each of ``states``."""
-        if isinstance(states, ReservoirState) or not states:
+        if not isinstance(states, Iterable) or not states:
             raise ValueError("states must be a list with a state, or None, for each series.")
         starts = [self._check(reservoir, state) for state in states]
         return self._stream(deepcopy(reservoir), starts)
@@ -162,6 +164,12 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
                 f"state must be an earlier result's state, got {type(state).__name__}. To start "
                 "from your own density matrix, pass ReservoirState(memory=matrix)."
             )
+        if not isinstance(state.generator, dict | None):
+            raise ValueError(
+                f"state.generator must be an earlier state's, or None, got {state.generator!r:.80}."
+            )
+        if state.window is not None:
+            check_integer("state.window", state.window)
         if (state.recent_inputs if self.window is None else state.memory) is not None:
             raise ValueError(
                 f"state is from a run {'with' if self.window is None else 'without'} a window, "
@@ -198,7 +206,10 @@ def check_reservoir(reservoir: object) -> None:
 
 
 def _check_memory(reservoir: Reservoir, given: Any) -> ComplexArray:
-    memory = np.asarray(given, dtype=complex)
+    try:
+        memory = np.asarray(given, dtype=complex)
+    except (TypeError, ValueError):
+        raise ValueError(f"state.memory must be a density matrix, got {given!r:.80}.") from None
     size = 2**reservoir.memory_qubits
     if memory.shape != (size, size):
         raise ValueError(

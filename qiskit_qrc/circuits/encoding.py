@@ -31,6 +31,8 @@ class EncodingGate(Gate):  # type: ignore[misc]
     domain: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
 
     def __init__(self, value: float | ParameterExpression, label: str | None = None) -> None:
+        if not isinstance(label, str | None):
+            raise ValueError(f"label must be text or None, got {label!r:.80}.")
         super().__init__(self.gate_name, 1, [value], label=label)
 
     @staticmethod

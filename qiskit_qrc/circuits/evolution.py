@@ -28,6 +28,8 @@ class EvolutionGate(Gate):  # type: ignore[misc]
     """
 
     def __init__(self, hamiltonian: Any, time: float, label: str | None = None) -> None:
+        if not isinstance(label, str | None):
+            raise ValueError(f"label must be text or None, got {label!r:.80}.")
         self.hamiltonian: Hamiltonian = as_hamiltonian(hamiltonian)
         self._digest = _digest(self.hamiltonian)
         super().__init__(
@@ -89,6 +91,8 @@ class EvolutionGate(Gate):  # type: ignore[misc]
 
 def circuit_unitary(circuit: QuantumCircuit) -> ComplexArray:
     """Return ``Operator(circuit).data``, or refuse a matrix that would not fit in memory."""
+    if not isinstance(circuit, QuantumCircuit):
+        raise ValueError(f"circuit must be a QuantumCircuit, got {circuit!r:.80}.")
     width = circuit.num_qubits
     require_memory(64 * 4**width, f"A unitary on {width} qubits")
     if len(circuit) == 1 and list(circuit[0].qubits) == circuit.qubits:

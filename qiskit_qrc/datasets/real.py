@@ -24,6 +24,8 @@ def load_co2(*, monthly: bool = True) -> "pd.Series[float]":
         monthly: Average by month and interpolate the five empty months. Otherwise return the 2284
             weeks as they were measured, 59 of them NaN.
     """
+    if monthly not in (True, False):
+        raise ValueError(f"monthly must be True or False, got {monthly!r:.80}.")
     table = _read("co2.csv")
     dates = pd.DatetimeIndex(pd.to_datetime(table["date"], format="%Y%m%d"), freq="W-SAT")
     weeks = pd.Series(table["co2"].to_numpy(float), dates, name="co2")

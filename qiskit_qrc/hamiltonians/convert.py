@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
+from .._checks import check_integer
 from .._resources import require_memory
 from .._typing import ComplexArray
 
@@ -61,6 +62,8 @@ def as_hamiltonian(
         num_qubits: The width it must have. An OpenFermion operator is padded to it.
         name: What an error calls the operator.
     """
+    if num_qubits is not None:
+        check_integer("num_qubits", num_qubits, 0)
     if any(base.__module__.startswith("openfermion") for base in type(operator).__mro__):
         operator = from_openfermion(operator, num_qubits)
     elif isinstance(operator, SparseObservable):
@@ -93,6 +96,7 @@ def as_hamiltonian(
 
 def count_qubits(hamiltonian: Hamiltonian) -> int:
     """Return the number of qubits that ``hamiltonian`` acts on."""
+    hamiltonian = _converted(hamiltonian)
     if isinstance(hamiltonian, SparsePauliOp):
         return int(hamiltonian.num_qubits)
     return len(hamiltonian).bit_length() - 1
@@ -100,6 +104,7 @@ def count_qubits(hamiltonian: Hamiltonian) -> int:
 
 def as_matrix(hamiltonian: Hamiltonian) -> ComplexArray:
     """Return the dense matrix, or refuse one that would not fit in memory."""
+    hamiltonian = _converted(hamiltonian)
     if not isinstance(hamiltonian, SparsePauliOp):
         return hamiltonian
     width = hamiltonian.num_qubits
@@ -109,11 +114,19 @@ def as_matrix(hamiltonian: Hamiltonian) -> ComplexArray:
 
 def as_pauli_sum(hamiltonian: Hamiltonian) -> SparsePauliOp:
     """Return the Pauli expansion, with no small term dropped."""
+    hamiltonian = _converted(hamiltonian)
     if isinstance(hamiltonian, SparsePauliOp):
         return hamiltonian
     width = count_qubits(hamiltonian)
     require_memory((64 + 4 * width) * 4**width, f"A Pauli expansion on {width} qubits")
     return SparsePauliOp.from_operator(hamiltonian, atol=0, rtol=0)
+
+
+def _converted(operator: Any) -> Hamiltonian:
+    is_matrix = isinstance(operator, np.ndarray) and operator.ndim == 2
+    return (
+        operator if is_matrix or isinstance(operator, SparsePauliOp) else as_hamiltonian(operator)
+    )
 
 
 def _is_label(text: str) -> bool:

@@ -1,6 +1,6 @@
 """What the plots share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -33,7 +33,7 @@ def check_table(table: Any, columns: Iterable[Any], source: str) -> pd.DataFrame
     """Return ``table`` if it has rows and these columns."""
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise ValueError(f"Pass a table with rows, such as {source} returns, got {table!r:.80}.")
-    if missing := [name for name in columns if name not in table]:
+    if missing := [name for name in columns if not isinstance(name, Hashable) or name not in table]:
         raise ValueError(
             f"The table has no column {missing[0]!r}; it has {list(table.columns)}. This plot "
             f"takes what {source} returns."

@@ -29,7 +29,9 @@ class HamiltonianFamily(Reservoir):
 
     def evolution_gate(self, fraction: float = 1.0) -> EvolutionGate:
         """Return the gate for ``fraction`` of a step; its ``spectrum()`` is that of ``H``."""
-        return EvolutionGate(self._hamiltonian(), fraction * float(self.time))
+        return EvolutionGate(
+            self._hamiltonian(), check_real("fraction", fraction) * float(self.time)
+        )
 
     def hamiltonian_operator(self) -> SparsePauliOp:
         """Return ``H``."""

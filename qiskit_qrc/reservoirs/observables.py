@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse
 from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 
+from .._checks import check_integer
 from .._resources import require_memory
 from .._typing import RealArray
 from ..hamiltonians import as_hamiltonian, as_pauli_sum, majorana_products
@@ -72,6 +73,8 @@ def resolve_observables(observables: Any, num_qubits: int, input_qubits: int = 1
     a dict            the same, under names of your own
     ================  ===============================================================
     """
+    check_integer("num_qubits", num_qubits)
+    check_integer("input_qubits", input_qubits)
     if isinstance(observables, str):
         check_set_name(observables)
         return _named_set(observables, num_qubits, input_qubits)

@@ -6,7 +6,7 @@ from typing import Any
 
 from scipy.special import eval_legendre
 
-from .._checks import check_integer, check_real
+from .._checks import as_floats, check_integer, check_real
 from .._typing import RealArray
 from .target import Factor, Target, Term
 
@@ -45,9 +45,10 @@ def legendre(
     """
     if not isinstance(degrees, Mapping) or not degrees:
         raise ValueError(f"degrees must be a dict such as {{0: 1, 3: 2}}, got {degrees!r}.")
-    low, high = (check_real("interval", end) for end in interval)
-    if not low < high:
+    ends = as_floats("interval", interval)
+    if ends.shape != (2,) or not ends[0] < ends[1]:
         raise ValueError(f"interval must be (low, high) with low < high, got {interval!r}.")
+    low, high = (check_real("interval", end) for end in interval)
     factors = [
         Factor(_Legendre(check_integer("degree", degree, 0), low, high), lag, channel)
         for lag, degree in degrees.items()

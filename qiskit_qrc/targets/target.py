@@ -52,6 +52,10 @@ class Term:
     weight: float
     factors: tuple[Factor, ...]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weight", check_real("weight", self.weight))
+        object.__setattr__(self, "factors", _tuple_of(Factor, "factors", self.factors))
+
 
 @dataclass(frozen=True, repr=False)
 class Target:
@@ -59,6 +63,11 @@ class Target:
 
     terms: tuple[Term, ...]
     name: str = field(default="target", compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "terms", _tuple_of(Term, "terms", self.terms))
+        if not isinstance(self.name, str):
+            raise ValueError(f"name must be text, got {self.name!r:.80}.")
 
     @property
     def max_lag(self) -> int:
@@ -127,6 +136,12 @@ class Target:
 
     def __rsub__(self, other: float) -> "Target":
         return other + -self
+
+
+def _tuple_of(kind: type, name: str, given: Any) -> tuple[Any, ...]:
+    if not isinstance(given, tuple | list) or not all(isinstance(each, kind) for each in given):
+        raise ValueError(f"{name} must be a tuple of {kind.__name__} objects, got {given!r:.80}.")
+    return tuple(given)
 
 
 def _as_target(value: Target | float) -> Target:

@@ -29,6 +29,8 @@ class Store:
     """A folder of results under their settings' fingerprints. A file is whole or absent."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
+        if not isinstance(folder, str | os.PathLike):
+            raise ValueError(f"folder must be a path or None, got {folder!r:.80}.")
         self._folder = Path(folder).expanduser()
         if self._folder.is_file():
             raise ValueError(f"folder must be a folder, and {self._folder} is a file.")

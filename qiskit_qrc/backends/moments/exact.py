@@ -70,6 +70,10 @@ class ExactMoments:
         self.shots = None if shots is None else check_integer("shots", shots)
         self.window = None if window is None else check_integer("window", window)
         tolerance = check_real("tolerance", tolerance, 1e-14)
+        if independent_inputs not in (True, False):
+            raise ValueError(
+                f"independent_inputs must be True or False, got {independent_inputs!r:.80}."
+            )
         channel = None if noise is None else local_channel(noise)
         self.law = InputLaw.of(distribution)
         self._device = resolve_device(device)

@@ -23,6 +23,17 @@ class InputLaw:
     values: RealArray
     weights: RealArray
 
+    def __post_init__(self) -> None:
+        values, weights = as_floats("values", self.values), as_floats("weights", self.weights)
+        paired = values.ndim == 1 and values.shape == weights.shape and np.isfinite(values).all()
+        if not (paired and (weights >= 0).all() and abs(weights.sum() - 1) < 1e-9):
+            raise ValueError(
+                "An InputLaw needs finite values, and a weight of at least 0 for each, with sum 1. "
+                "InputLaw.of((values, weights)) scales the weights."
+            )
+        object.__setattr__(self, "values", values)
+        object.__setattr__(self, "weights", weights)
+
     @classmethod
     def of(cls, distribution: Any = None) -> "InputLaw":
         """Return the law that ``distribution=`` stands for.
