@@ -50,7 +50,7 @@ def capacity(
         A row for each target: ``degree``, ``lag`` (its oldest input), ``target``, ``capacity``.
     """
     if channels is None:
-        channels = reservoir._encoded.channels if isinstance(reservoir, ExactMoments) else 1
+        channels = reservoir.channels if isinstance(reservoir, ExactMoments) else 1
     products = _products(max_degree, max_lag, check_integer("channels", channels))
     check_real("ridge", ridge, 0)
     moments = reservoir if isinstance(reservoir, ExactMoments) else ExactMoments(reservoir)

@@ -45,6 +45,7 @@ class ExactMoments:
         mean: The features' mean.
         feature_names: Their names.
         law: The input distribution.
+        channels: The number of independent input channels.
         residual: The residual that the solver reached; 0 with a window, which needs no solver.
         iterations: The solver's steps.
 
@@ -82,6 +83,7 @@ class ExactMoments:
 
         self.feature_names = reservoir.feature_names
         self._encoded = encoded = EncodedInput(reservoir, self.law, independent_inputs)
+        self.channels = encoded.channels
         unitaries = [reservoir.unitary(fraction) for fraction in reservoir.fractions]
         self._memory = memory = MemoryProcess(
             unitaries[-1], encoded, channel, self.window, tolerance, self._device
@@ -195,10 +197,10 @@ class ExactMoments:
                 f"target must come from qiskit_qrc.targets, such as targets.delay(1) or "
                 f"targets.product({{1: function}}), got {target!r:.80}."
             )
-        if target.channels > self._encoded.channels:
+        if target.channels > self.channels:
             raise ValueError(
                 f"The target {target} reads {target.channels} channels, and these moments have "
-                f"{self._encoded.channels}. Use that many input_qubits and independent_inputs=True."
+                f"{self.channels}. Use that many input_qubits and independent_inputs=True."
             )
 
     def _require_memory(self, reservoir: Reservoir, independent: bool) -> None:
