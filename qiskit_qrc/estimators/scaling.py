@@ -151,7 +151,8 @@ def _without_outliers(values: RealArray) -> RealArray:
 
 def _spread_signs(centred: RealArray, sizes: RealArray, rng: np.random.Generator) -> RealArray:
     """Return, of a few seeded draws, the signs with which the qubits' inputs differ the most."""
-    covariance = np.atleast_2d(np.cov(centred, rowvar=False, bias=True))
+    deviations = centred - centred.mean(axis=0)
+    covariance = deviations.T @ deviations / len(centred)
     draws = rng.choice([-1.0, 1.0], (16, *sizes.shape))
     mixed = (draws * sizes).mT @ covariance @ (draws * sizes)
     volumes = np.linalg.slogdet(mixed + 1e-6 * np.eye(sizes.shape[1]))[1]
