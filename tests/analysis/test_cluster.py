@@ -7,7 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info
 
 import qiskit_qrc as qrc
@@ -57,11 +57,11 @@ def test_tuning_gives_the_same_table(client):
 
 
 def test_the_paper_is_reproduced_on_the_cluster(client, tmp_path):
-    address = client.scheduler.address
-    with get_task_stream(client) as stream:
-        assert (
-            main(["reproduce", "table_s1", "--quick", "--cluster", address, "--out", str(tmp_path)])
-            == 0
-        )
-    assert stream.data
+    def tasks_done():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    before, address = tasks_done(), client.scheduler.address
+    arguments = ["table_s1", "--quick", "--cluster", address, "--out", str(tmp_path)]
+    assert main(["reproduce", *arguments]) == 0
+    assert tasks_done() > before
     assert pd.read_csv(tmp_path / "table_s1_quick.csv")["mean_retention"].between(0.49, 0.5).all()
