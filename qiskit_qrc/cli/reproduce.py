@@ -61,7 +61,7 @@ def _reproduce(options: argparse.Namespace) -> None:
     if options.quick:
         print("Quick run: these sizes are smaller than the paper's, so the values differ from its.")
     else:
-        print("The paper's own sizes take up to an hour on two cores; --quick takes a minute or two.")
+        print("The paper's own sizes take about half an hour on two cores; --quick takes a minute.")
         print("An interrupted run resumes where it stopped.")
     start = time.perf_counter()
     for name in dict.fromkeys(options.names or paper.TITLES):
