@@ -11,7 +11,9 @@ def load_sunspots() -> "pd.Series[float]":
     Credit: US National Geophysical Data Center.
     """
     table = _read("sunspots.csv")
-    dates = pd.DatetimeIndex(pd.to_datetime(table["YEAR"], format="%Y"), freq="YS", name="year")
+    dates = pd.DatetimeIndex(
+        pd.to_datetime(table["YEAR"].astype(str), format="%Y"), freq="YS", name="year"
+    )
     return pd.Series(table["SUNACTIVITY"].to_numpy(float), dates, name="sunspots")
 
 
@@ -27,7 +29,9 @@ def load_co2(*, monthly: bool = True) -> "pd.Series[float]":
     if monthly not in (True, False):
         raise ValueError(f"monthly must be True or False, got {monthly!r:.80}.")
     table = _read("co2.csv")
-    dates = pd.DatetimeIndex(pd.to_datetime(table["date"], format="%Y%m%d"), freq="W-SAT")
+    dates = pd.DatetimeIndex(
+        pd.to_datetime(table["date"].astype(str), format="%Y%m%d"), freq="W-SAT"
+    )
     weeks = pd.Series(table["co2"].to_numpy(float), dates, name="co2")
     return weeks.resample("MS").mean().interpolate() if monthly else weeks
 

@@ -154,8 +154,8 @@ def _infer_step(dates: pd.DatetimeIndex) -> pd.offsets.BaseOffset | None:
     if len(dates) < 2:
         return None
     months = 12 * (dates[1].year - dates[0].year) + dates[1].month - dates[0].month
-    alias = pd.infer_freq(dates) if len(dates) > 2 else None
-    if months and (dates.day == dates[0].day).all() and (alias is None or alias.endswith("D")):
+    step = pd.DatetimeIndex(dates, freq="infer").freq if len(dates) > 2 else None
+    if months and (dates.day == dates[0].day).all() and isinstance(step, pd.offsets.Day | None):
         return pd.DateOffset(months=months)  # such as each 15th, for which pandas has no alias
     if len(dates) == 2:
         return (
@@ -163,7 +163,7 @@ def _infer_step(dates: pd.DatetimeIndex) -> pd.offsets.BaseOffset | None:
             if months and dates.is_month_end.all()
             else pd.tseries.frequencies.to_offset(dates[1] - dates[0])
         )
-    return None if alias is None else pd.tseries.frequencies.to_offset(alias)
+    return step
 
 
 def _off_step(dates: pd.DatetimeIndex, step: pd.offsets.BaseOffset) -> np.ndarray:
