@@ -29,6 +29,11 @@ def check_real(
     return number
 
 
+def seeded_generator(seed: object) -> np.random.Generator:
+    """Return the generator for a seed, which must be an integer of at least 0."""
+    return np.random.default_rng(check_integer("seed", seed, 0))
+
+
 def name_rows(rows: Iterable[object], most: int = 5) -> str:
     """Return 'row 3' or 'rows 3, 7, 8 and 12 more'."""
     labels = list(rows)

@@ -10,7 +10,7 @@ from collections import deque
 import numpy as np
 from scipy.integrate import odeint
 
-from .._checks import check_integer, check_real
+from .._checks import check_integer, check_real, seeded_generator
 from .._resources import require_memory
 from .._typing import RealArray
 
@@ -32,7 +32,7 @@ def narma(steps: int, order: int = 10, *, seed: int = 0) -> tuple[RealArray, Rea
     ``y_k = 0.4 y_(k-1) + 0.4 y_(k-1) y_(k-2) + 0.6 u_k³ + 0.1``.
     """
     order = check_integer("order", order, 2)
-    steps, rng = _check_steps(steps, 100, order), _generator(seed)
+    steps, rng = _check_steps(steps, 100, order), seeded_generator(seed)
     # The series runs on past its end, so that it cannot stop halfway into a divergence either.
     u = [0.0] * order + rng.uniform(0, 0.5, steps + _REDRAWN).tolist()
     y = [0.0] * len(u)
@@ -56,7 +56,7 @@ def delayed_memory(steps: int, lag: int = 1, *, seed: int = 0) -> tuple[RealArra
     """Return inputs uniform on [0, 1] and ``y_k = u_(k-lag)``."""
     lag = check_integer("lag", lag, 0)
     steps = _check_steps(steps, 16, lag)
-    inputs = _generator(seed).random(steps + lag)
+    inputs = seeded_generator(seed).random(steps + lag)
     return inputs[lag:, None], inputs[:steps].copy()
 
 
@@ -64,7 +64,7 @@ def parity(steps: int, bits: int = 2, *, seed: int = 0) -> tuple[RealArray, Real
     """Return random bits and the sum modulo 2 of the last ``bits`` of them."""
     bits = check_integer("bits", bits)
     steps = _check_steps(steps, 32, bits)
-    inputs = _generator(seed).integers(2, size=steps + bits - 1).astype(float)
+    inputs = seeded_generator(seed).integers(2, size=steps + bits - 1).astype(float)
     return inputs[bits - 1 :, None], np.convolve(inputs, np.ones(bits), "valid") % 2
 
 
@@ -77,7 +77,7 @@ def mackey_glass(steps: int, delay: int = 17, *, seed: int = 0) -> RealArray:
     # A longer delay takes longer to forget its constant start.
     transient = max(500, 20 * delay)
     steps = _check_steps(steps, 8, transient + 40 * delay)
-    x = 1.2 + _generator(seed).uniform(-0.1, 0.1)
+    x = 1.2 + seeded_generator(seed).uniform(-0.1, 0.1)
     feeds = deque([0.2 * x / (1 + x**10)] * (10 * delay + 1), maxlen=10 * delay + 1)
     values = np.empty(transient + steps)
     for tick in range(10 * len(values)):
@@ -99,7 +99,7 @@ def lorenz(steps: int, dt: float = 0.02, *, seed: int = 0) -> RealArray:
         x, y, z = point.tolist()
         return [10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z]
 
-    start = 1 + _generator(seed).uniform(-0.5, 0.5, 3)
+    start = 1 + seeded_generator(seed).uniform(-0.5, 0.5, 3)
     times = np.concatenate([[0], 30 + dt * np.arange(steps)])
     return np.asarray(odeint(velocity, start, times, rtol=1e-11, atol=1e-11, mxstep=10**7)[1:])
 
@@ -107,7 +107,7 @@ def lorenz(steps: int, dt: float = 0.02, *, seed: int = 0) -> RealArray:
 def henon(steps: int, *, seed: int = 0) -> RealArray:
     """Return ``x_(k+1) = 1 - 1.4 x_k² + 0.3 x_(k-1)``. The seed picks the start."""
     steps = _check_steps(steps, 48)
-    values = _generator(seed).uniform(-0.1, 0.1, 2).tolist()
+    values = seeded_generator(seed).uniform(-0.1, 0.1, 2).tolist()
     for _ in range(steps + 100):
         values.append(1 - 1.4 * values[-1] ** 2 + 0.3 * values[-2])
     return np.array(values[-steps:])
@@ -117,7 +117,3 @@ def _check_steps(steps: int, bytes_each: int, extra: int = 0) -> int:
     steps = check_integer("steps", steps)
     require_memory(bytes_each * (steps + extra), f"{steps + extra} steps", "Ask for fewer.")
     return steps
-
-
-def _generator(seed: int) -> np.random.Generator:
-    return np.random.default_rng(check_integer("seed", seed, 0))

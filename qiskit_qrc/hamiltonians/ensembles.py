@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from qiskit.quantum_info import SparsePauliOp
 
-from .._checks import check_integer, check_real
+from .._checks import check_integer, check_real, seeded_generator
 from .._resources import require_memory
 from .._typing import ComplexArray
 from .convert import as_pauli_sum
@@ -22,7 +22,7 @@ def syk(num_qubits: int, g: float, *, seed: int = 0) -> SparsePauliOp:
     """
     num_qubits = check_integer("num_qubits", num_qubits, 2)
     g = check_real("g", g, allow_infinity=True)
-    rng = _generator(seed)
+    rng = seeded_generator(seed)
     weights = {2: 0.0 if math.isinf(g) else math.cos(math.atan(g)), 4: math.sin(math.atan(g))}
     sectors = []
     for order, weight in weights.items():
@@ -52,7 +52,7 @@ def gue_matrix(num_qubits: int, *, seed: int = 0) -> ComplexArray:
     """
     size = 2 ** check_integer("num_qubits", num_qubits)
     require_memory(64 * size**2, f"A GUE matrix on {num_qubits} qubits")
-    real, imaginary = _generator(seed).standard_normal((2, size, size))
+    real, imaginary = seeded_generator(seed).standard_normal((2, size, size))
     return np.asarray((real + real.T + 1j * (imaginary - imaginary.T)) / (2 * math.sqrt(size)))
 
 
@@ -76,11 +76,7 @@ def ising(
     qubits = range(check_integer("num_qubits", num_qubits))
     coupling, field = check_real("coupling", coupling), check_real("field", field)
     disorder = check_real("disorder", disorder, 0)
-    rng = _generator(seed)
+    rng = seeded_generator(seed)
     bonds = [("XX", pair, coupling * rng.uniform(-0.5, 0.5)) for pair in combinations(qubits, 2)]
     sites = [("Z", [qubit], field + disorder * rng.uniform(-1, 1)) for qubit in qubits]
     return SparsePauliOp.from_sparse_list(bonds + sites, len(qubits))
-
-
-def _generator(seed: int) -> np.random.Generator:
-    return np.random.default_rng(check_integer("seed", seed, 0))
