@@ -15,13 +15,20 @@ from qiskit_qrc.cli import main
 
 
 @pytest.fixture(scope="module")
-def client():
+def cluster_client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
         yield client
+
+
+@pytest.fixture
+def client(cluster_client):
+    """A killed worker must be back first: on a cluster of one thread, joblib runs locally."""
+    cluster_client.wait_for_workers(2, timeout=60)
+    return cluster_client
 
 
 def test_a_sweep_survives_a_killed_worker_and_keeps_to_one_thread(client, tmp_path):
