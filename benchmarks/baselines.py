@@ -13,7 +13,7 @@ from qiskit_aer.noise import NoiseModel, amplitude_damping_error
 import qiskit_qrc as qrc
 
 from . import textbook
-from .measure import matmul_rate, seconds, series
+from .measure import matmul_rate, seconds, series, step_flops
 
 #: The series length at each size.
 LENGTHS = {4: 20_000, 6: 20_000, 8: 5_000, 10: 1_000}
@@ -43,9 +43,11 @@ def _race(qubits: int, steps: int) -> dict[str, float]:
 def direct() -> pd.DataFrame:
     """The direct backend against the textbook loop: all bilinears, building counted."""
     table = pd.DataFrame([_race(qubits, steps) for qubits, steps in LENGTHS.items()])
-    # A step needs 24 D³ flops. Readout, seams and building count as overhead.
-    rates = 24 * 8.0 ** (table["qubits"] - 1) / (1e-6 * table["direct, µs a step"])
-    table["share of the matmul rate"] = rates / matmul_rate()
+    table["share of the matmul rate"] = [
+        step_flops(qubits) / (1e-6 * micros)
+        for qubits, micros in zip(LENGTHS, table["direct, µs a step"], strict=True)
+    ]
+    table["share of the matmul rate"] /= matmul_rate()
     return table
 
 

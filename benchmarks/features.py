@@ -12,7 +12,7 @@ import qiskit_qrc as qrc
 from qiskit_qrc import analysis
 
 from . import textbook
-from .measure import in_new_process, matmul_rate, seconds, series
+from .measure import in_new_process, matmul_rate, seconds, series, step_flops
 
 Job = Callable[[], object]
 
@@ -127,7 +127,7 @@ def sizes() -> pd.DataFrame:
         if qubits <= 9:
             jobs["Aer backend"] = _run(qrc.AerDensityBackend(), syk)(few), few
         times = {name: 1e6 * seconds(job, patience=1) / n for name, (job, n) in jobs.items()}
-        rows.append({"qubits": qubits, **times, "matmul floor": 24e6 * 8 ** (qubits - 1) / rate})
+        rows.append({"qubits": qubits, **times, "matmul floor": 1e6 * step_flops(qubits) / rate})
     return pd.DataFrame(rows)
 
 

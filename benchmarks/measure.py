@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from qiskit_qrc._resources import clear_cache
+from qiskit_qrc.backends.dense import SPLIT_FROM
 
 
 def series(steps: int, channels: int | None = None) -> np.ndarray:
@@ -35,6 +36,13 @@ def matmul_rate() -> float:
     """Return the machine's best flops a second for a large complex matrix product."""
     matrix = series(1024, 1024) * (1 + 1j)
     return 8 * 1024**3 / seconds(lambda: matrix @ matrix)
+
+
+def step_flops(qubits: int) -> float:
+    """Return what a step with all bilinears needs. Seams and building count as overhead."""
+    size = 2 ** (qubits - 1)
+    # The 4N - 3 bilinears that touch the input qubit each weigh the memory three times.
+    return (20 if size >= SPLIT_FROM else 24) * size**3 + 6 * (4 * qubits - 3) * size**2
 
 
 def in_new_process(job: str, setup: str = "") -> tuple[float, float, float]:

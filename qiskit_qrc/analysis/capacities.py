@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement, product
 from typing import Any
 
@@ -16,10 +17,11 @@ from .._typing import RealArray
 from ..backends import ExactMoments
 from ..reservoirs import Reservoir
 from ..targets import Factor, Target, Term
+from .span import FeatureSpan
 
 _MOST_TARGETS = 200_000
-#: Values of targets that are held at once.
-_BLOCK = 2**22
+#: Targets that are fitted at once.
+_BLOCK = 256
 
 #: A product of polynomials, as ``(lag, channel, degree)`` for each factor.
 _Product = list[tuple[int, int, int]]
@@ -117,22 +119,16 @@ def estimate_capacity(
     _check_uncorrelated(inputs, max(each[-1][0] for each in products))
     products = [each for each in products if all(n < len(values[c]) for _, c, n in each)]
 
-    basis = _span(features[first:])
-    rank, leverage = basis.shape[1], np.sum(basis**2, axis=1)
-    explained, chance = np.empty((2, len(products)))
-    size = max(1, _BLOCK // rows)
-    for start in range(0, len(products), size):
-        block = slice(start, start + size)
-        targets = np.array(
-            [
-                math.prod(values[c][n][first - lag : len(inputs) - lag] for lag, c, n in each)
-                for each in products[block]
-            ]
+    def targets(chosen: list[_Product], part: slice) -> RealArray:
+        factors = (
+            [values[c][n][first - lag :][:rows][part] for lag, c, n in each] for each in chosen
         )
-        targets -= targets.mean(axis=1, keepdims=True)
-        targets /= np.maximum(np.linalg.norm(targets, axis=1, keepdims=True), 1e-12)
-        explained[block] = np.sum((targets @ basis) ** 2, axis=1)
-        chance[block] = targets**2 @ leverage
+        return np.array([math.prod(each) for each in factors])
+
+    span = FeatureSpan(features[first:])
+    blocks = (products[start : start + _BLOCK] for start in range(0, len(products), _BLOCK))
+    explained, chance = np.hstack([span.fit(partial(targets, block)) for block in blocks])
+    rank = span.rank
 
     share, threshold = rank / (rows - 1), np.zeros(len(products))
     if rank:
@@ -159,18 +155,6 @@ def _check_uncorrelated(inputs: RealArray, max_lag: int) -> None:
                 f"of {largest:.2f} at lag {lag}. Capacities would count the same memory many "
                 "times, so drive the reservoir with random inputs."
             )
-
-
-def _span(features: RealArray) -> RealArray:
-    """Return orthonormal columns for the centred features, whatever their units."""
-    sizes = np.abs(features).max(axis=0)
-    centred = features - features.mean(axis=0)
-    spreads = np.linalg.norm(centred, axis=0)
-    varying = spreads > 1e-13 * math.sqrt(len(features)) * np.maximum(sizes, sizes.max() / 10)
-    vectors, strengths, _ = np.linalg.svd(
-        centred[:, varying] / spreads[varying], full_matrices=False
-    )
-    return np.asarray(vectors[:, strengths > 1e-10])
 
 
 def _products(max_degree: int, max_lag: Any, channels: int) -> list[_Product]:

@@ -124,7 +124,7 @@ class AerProgram(Program):
 
     def stretches(self, steps: int) -> int:
         """One for each thread, once Aer's share of the time is large."""
-        return min(self.width, self._threads) if self._size >= 32 else 1
+        return min(self.width, self._threads) if self._size >= 16 else 1
 
     def evolve(
         self, memories: ComplexArray, inputs: RealArray, values: RealArray | None = None
@@ -187,9 +187,8 @@ class AerProgram(Program):
             result = self._simulator.run(circuits, shots=1).result()
         except AerError as error:
             raise RuntimeError(f"The Aer run failed: {error}") from error
-        for (
-            circuit
-        ) in circuits:  # a reference cycle would keep its matrices until a full collection
+        # A reference cycle would keep the matrices until a full collection.
+        for circuit in circuits:
             circuit.clear()
         if not result.success:
             reasons = {str(run.status) for run in result.results if not run.success}

@@ -53,13 +53,6 @@ class Device:
         dtype = self.complex if array.dtype.kind == "c" else self.real
         return self.xp.asarray(np.ascontiguousarray(array), dtype=dtype)
 
-    def lift(self, coordinates: DeviceArray) -> DeviceArray:
-        """Return ``R + i Rᵀ``, which is ``1 + i`` times the matrix with real coordinates ``R``."""
-        pairs = self.xp.empty((*coordinates.shape, 2), dtype=self.real)
-        pairs[..., 0] = coordinates
-        pairs[..., 1] = coordinates.mT
-        return self.view(pairs, self.complex)[..., 0]
-
     def to_host(self, array: DeviceArray) -> Any:
         """Return ``array`` as a NumPy array."""
         return array.get() if self.is_gpu else np.asarray(array)
@@ -88,12 +81,19 @@ class Device:
             return matrices.trace(axis1=-2, axis2=-1)
         return self.xp.linalg.trace(matrices)
 
-    def matmul(self, left: DeviceArray, right: DeviceArray, out: DeviceArray) -> None:
-        """Write ``left @ right`` into ``out``, where possible without a temporary array."""
+    def write(self, function: Any, left: DeviceArray, right: DeviceArray, out: DeviceArray) -> None:
+        """Write ``function(left, right)`` into ``out``, where possible with no temporary array."""
         if self.name in _NATIVE:
-            self.xp.matmul(left, right, out=out)
+            function(left, right, out=out)
         else:
-            out[...] = left @ right
+            out[...] = function(left, right)
+
+    def matmul(self, left: DeviceArray, right: DeviceArray, out: DeviceArray) -> None:
+        """Write ``left @ right`` into ``out``."""
+        self.write(self.xp.matmul, left, right, out)
+
+
+CPU = Device("cpu", np)
 
 
 def resolve_device(device: Any, precision: str = "double") -> Device:

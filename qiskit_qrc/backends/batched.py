@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import ComplexArray, DeviceArray, RealArray
 from ..reservoirs import Reservoir
 from .arrays import Device, map_on_threads, thread_count
-from .dense import to_coordinates
+from .dense import from_coordinates, to_coordinates
 from .program import STRETCH, Program
 
 #: Entries of ``d × D`` matrices that a thread steps at once: about what its cache holds.
@@ -46,10 +46,13 @@ class BatchedProgram(Program):
     @property
     def width(self) -> int:
         """A batch for each thread. Large matrices fill the threads by themselves."""
-        return self._batch * (1 if self.dimension >= 512 else self._threads())
+        return self._batch * (1 if self.dimension >= 256 else self._threads())
 
     def stretches(self, steps: int) -> int:
         """Balance the fixed cost of a call, which more stretches share, against their seams."""
+        # BLAS's own threads are only a sixth slower here, which a seam costs on a short series.
+        if self.dimension >= 128 and steps < 4 * STRETCH and not self._device.is_gpu:
+            return 1
         lanes = self.width // self._batch
         best = math.sqrt(steps / lanes * self._call_cost / (STRETCH / 2 * self._step_cost))
         return lanes * min(self._batch, math.ceil(best))
@@ -60,8 +63,7 @@ class BatchedProgram(Program):
 
     def save(self, memories: DeviceArray) -> ComplexArray:
         """Return coordinates as density matrices on the host."""
-        matrices = self._device.to_host(self._device.lift(memories) * (0.5 - 0.5j))
-        return np.asarray(matrices, dtype=complex)
+        return from_coordinates(memories, self._device)
 
     def repeat(self, memory: ComplexArray, count: int) -> DeviceArray:
         """Return ``count`` loaded copies of one density matrix."""

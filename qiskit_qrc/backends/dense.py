@@ -3,16 +3,24 @@
 A Hermitian matrix ``A`` is held as the real matrix ``Re A - Im A``. The map keeps inner products,
 and is undone by ``(1 + i) A = R + i Rᵀ``. So the coordinates of ``K σ K†`` are the real part of
 ``K (R + i Rᵀ) K†``, and the second product needs only half of its multiplications: a step with one
-input qubit costs 24 D³ flops, against 128 D³ on the whole state.
+input qubit costs 24 D³ flops, against 128 D³ on the whole state. Large matrices are worth a few
+more passes over memory, which arrange the same step in 20 D³.
 """
 
 import threading
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from .._typing import ComplexArray, DeviceArray, RealArray
-from .arrays import Device
+from .arrays import CPU, Device
+
+#: Called with memories, input states, and the array to write into.
+Kernel: TypeAlias = Callable[[DeviceArray, DeviceArray, DeviceArray], None]
+
+#: From this memory dimension on, a CPU is faster with :class:`SplitKernel`.
+SPLIT_FROM = 128
 
 _recent_kernels = threading.local()
 
@@ -22,9 +30,17 @@ def to_coordinates(matrices: RealArray | ComplexArray) -> RealArray:
     return matrices.real - matrices.imag
 
 
-def from_coordinates(coordinates: RealArray) -> ComplexArray:
-    """Return the Hermitian matrices with these real coordinates."""
-    return np.asarray(coordinates * (0.5 - 0.5j) + coordinates.mT * (0.5 + 0.5j))
+def lift(coordinates: DeviceArray, device: Device) -> DeviceArray:
+    """Return ``R + i Rᵀ``, which is ``1 + i`` times the matrix with real coordinates ``R``."""
+    pairs = device.xp.empty((*coordinates.shape, 2), dtype=device.real)
+    pairs[..., 0] = coordinates
+    pairs[..., 1] = coordinates.mT
+    return device.view(pairs, device.complex)[..., 0]
+
+
+def from_coordinates(coordinates: DeviceArray, device: Device = CPU) -> ComplexArray:
+    """Return the Hermitian matrices with these real coordinates, on the host."""
+    return np.asarray(device.to_host(lift(coordinates, device) * (0.5 - 0.5j)), dtype=complex)
 
 
 class DenseKernel:
@@ -73,10 +89,55 @@ class DenseKernel:
         self._matmul(self._left, self._right, out)
 
 
+class SplitKernel:
+    """The dense kernel for real input states, in five real products where it otherwise has six.
+
+    With ``K = A + iB``, the next coordinates are ``Re T + Im Tᵀ`` for ``T = Σ K R K†``. ``AR`` and
+    ``BR`` take two products, and Gauss's rule for complex numbers gives ``T`` in three more.
+
+    Args:
+        columns: The unitary, as :func:`input_columns` arranges it with ``split=True``.
+        batch: The number of states in each call.
+        device: Where the arrays live.
+    """
+
+    def __init__(self, columns: DeviceArray, batch: int, device: Device) -> None:
+        xp, self._device = device.xp, device
+        inputs, _, _, size = columns.shape
+        self._columns = xp.reshape(columns, (inputs, -1))
+        # A, B and A - B; then AR, BR and their sum.
+        self._right = xp.empty((batch, 3, size, inputs * size), dtype=device.real)
+        self._left = xp.empty_like(self._right)
+        self._mixed = xp.reshape(self._right[:, :2, ...], (batch, -1), copy=False)
+        self._kraus, self._product = (
+            xp.reshape(each[:, :2, ...], (batch, -1, size), copy=False)
+            for each in (self._right, self._left)
+        )
+        # Rows of a power of two in length would evict each other from the cache when transposed.
+        self._terms = xp.zeros((3, batch, size, size + 8), dtype=device.real)
+        self._unpadded = xp.moveaxis(self._terms[..., :size], 0, 1)
+
+    def __call__(self, memories: DeviceArray, states: DeviceArray, out: DeviceArray) -> None:
+        """Write the next memories."""
+        xp, write, left, right = self._device.xp, self._device.write, self._left, self._right
+        write(xp.matmul, states, self._columns, self._mixed)
+        write(xp.matmul, self._kraus, memories, self._product)
+        write(xp.subtract, right[:, 0, ...], right[:, 1, ...], right[:, 2, ...])
+        write(xp.add, left[:, 0, ...], left[:, 1, ...], left[:, 2, ...])
+        write(xp.matmul, left, right.mT, self._unpadded)
+        first, second, mixed = (self._terms[term, ...] for term in range(3))
+        mixed -= first
+        mixed += second
+        first += second
+        write(xp.add, self._unpadded[:, 0, ...], self._unpadded[:, 2, ...].mT, out)
+
+
 def reused_kernel(
     columns: DeviceArray, batch: int, device: Device, *, trace_out: bool = True
-) -> DenseKernel:
+) -> Kernel:
     """Return a kernel for this thread. Small ones are kept: making one costs as much as a step."""
+    if columns.dtype == device.real:
+        return SplitKernel(columns, batch, device)
     kept: dict[Any, Any] = vars(_recent_kernels)
     key = id(columns), batch, trace_out
     if key not in kept:
@@ -89,7 +150,12 @@ def reused_kernel(
     return cast(DenseKernel, kept[key][0])
 
 
-def input_columns(unitary: ComplexArray, dimension: int, device: Device) -> DeviceArray:
-    """Return ``U (1 ⊗ |c>)`` for each basis state ``c`` of the input qubits: ``(d / D, d, D)``."""
+def input_columns(
+    unitary: ComplexArray, dimension: int, device: Device, *, split: bool = False
+) -> DeviceArray:
+    """Return ``U (1 ⊗ |c>)`` for each basis state ``c`` of the input qubits: ``(d / D, d, D)``.
+
+    With ``split``, a second axis holds the real and the imaginary part.
+    """
     columns = unitary.reshape(len(unitary), dimension, -1).transpose(2, 0, 1)
-    return device.put(columns)
+    return device.put(np.stack([columns.real, columns.imag], axis=1) if split else columns)

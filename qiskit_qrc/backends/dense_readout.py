@@ -8,7 +8,7 @@ from qiskit.quantum_info import PauliList
 
 from .._typing import ComplexArray, DeviceArray
 from .arrays import Device
-from .dense import to_coordinates
+from .dense import lift, to_coordinates
 from .local_noise import LocalNoise
 
 
@@ -30,36 +30,59 @@ def heisenberg_strings(
 ) -> Iterator[DeviceArray]:
     """Yield the coordinates of ``U† N†(P) U`` for each string ``P``, with ``N`` the local noise."""
     xp, size = device.xp, len(unitary)
-    transpose = device.put(unitary.T)
+    rows, identity = np.arange(size), xp.eye(size, dtype=device.real)
+    matrix = device.put(unitary)
     adjoint = None if noise is None else LocalNoise(noise, paulis.num_qubits, device, adjoint=True)
+
+    def overlap(left: DeviceArray, right: DeviceArray) -> DeviceArray:
+        """Return ``Re(left† right)``, with the real part taken inside the product."""
+        stacked = [xp.concat([xp.real(each), xp.imag(each)]) for each in (left, right)]
+        return stacked[0].mT @ stacked[1]
+
     for columns, entries in zip(*pauli_entries(paulis), strict=True):
         if adjoint is None:
-            moved = xp.take(transpose, xp.asarray(columns), axis=1)
-            moved *= device.put((1 + 1j) * entries)
+            # 1 + P = V† V for half of its rows V, which halves the product.
+            kept = np.flatnonzero((rows < columns) | ((rows == columns) & (entries.real > 0)))
+            half = xp.take(matrix, xp.asarray(columns[kept]), axis=0)
+            half *= device.put(entries[kept, None])
+            half += xp.take(matrix, xp.asarray(kept), axis=0)
+            weight = 0.5 if columns[0] == 0 else 1.0
+            yield overlap(half, half * ((1 + 1j) * weight)) - identity
         else:
             string = np.zeros((1, size, size))
-            string[0, np.arange(size), columns] = to_coordinates(entries)
-            moved = transpose @ device.lift(adjoint(device.put(string))[0, ...]).mT
-        # Re[(1 + i) U† P U], with the real part taken inside the product.
-        yield device.view(transpose, device.real) @ device.view(moved, device.real).mT
+            string[0, rows, columns] = to_coordinates(entries)
+            yield overlap(matrix, lift(adjoint(device.put(string))[0, ...], device) @ matrix)
 
 
 class GatheredReadout:
-    """Reads strings off states, by gathering the few entries that each one weighs."""
+    """Reads strings off states, by gathering the few entries that each one weighs.
+
+    Strings that flip the same qubits weigh the same entries, so they are read in groups.
+    """
 
     def __init__(self, paulis: PauliList, device: Device, skip: int = 0) -> None:
         columns, entries = pauli_entries(paulis, skip)
         size = columns.shape[1]
-        self._xp = device.xp
-        self._places = device.xp.asarray((np.arange(size) * size + columns).ravel())
-        self._weights = device.put(to_coordinates(entries)[:, :, None])
+        alike: dict[int, list[int]] = {}
+        for string, flipped in enumerate(columns[:, 0].tolist()):
+            alike.setdefault(flipped, []).append(string)
+        width = -(-len(paulis) // len(alike))
+        groups = [
+            each[i : i + width] for each in alike.values() for i in range(0, len(each), width)
+        ]
+        slots = np.array([group + group[:1] * (width - len(group)) for group in groups])
+        self._xp = xp = device.xp
+        self._places = xp.asarray((np.arange(size) * size + columns[slots[:, 0]]).ravel())
+        self._weights = device.put(to_coordinates(entries)[slots].mT)
+        self._order = xp.asarray(np.unique(slots, return_index=True)[1])
 
     def __call__(self, states: DeviceArray) -> DeviceArray:
         """Return the expectations ``(batch, strings)`` in states ``(batch, n, n)``."""
         xp, batch = self._xp, states.shape[0]
         entries = xp.take(xp.reshape(states, (batch, -1)), self._places, axis=1)
-        entries = xp.reshape(entries, (batch, self._weights.shape[0], 1, -1))
-        return (entries @ self._weights)[:, :, 0, 0]
+        entries = xp.reshape(entries, (batch, self._weights.shape[0], -1))
+        values = xp.permute_dims(xp.permute_dims(entries, (1, 0, 2)) @ self._weights, (1, 0, 2))
+        return xp.take(xp.reshape(values, (batch, -1)), self._order, axis=1)
 
 
 class FoldedReadout:

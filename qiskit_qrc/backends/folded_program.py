@@ -8,7 +8,7 @@ from .._typing import ComplexArray, DeviceArray, RealArray
 from ..reservoirs import Reservoir
 from .arrays import Device
 from .batched import BatchedProgram
-from .dense import input_columns, reused_kernel
+from .dense import SPLIT_FROM, input_columns, reused_kernel
 from .dense_readout import FoldedReadout, GatheredReadout
 from .local_noise import LocalNoise
 
@@ -42,18 +42,20 @@ class FoldedProgram(BatchedProgram):
     ) -> None:
         super().__init__(reservoir, device)
         size, paulis = self.dimension, reservoir.readout().paulis
-        self._step = input_columns(unitaries[-1], size, device)
+        real = reservoir.has_real_inputs
+        split = real and size >= SPLIT_FROM and not device.is_gpu
+        self._step = input_columns(unitaries[-1], size, device, split=split)
         self._noise = None if noise is None else LocalNoise(noise, reservoir.memory_qubits, device)
         # Steps whose memories are kept and then read at once. Folded rows are streamed from main
-        # memory for each block, so large reservoirs need a few dozen steps in one.
-        entries = min(2**28, device.free_memory() // 200) if device.is_gpu else 2**17
+        # memory for each block, so large reservoirs need dozens of steps in one.
+        entries = min(2**28, device.free_memory() // 200) if device.is_gpu else 2**18
         per_step = size**2 + 4 * self.columns
-        self._block = max(entries // per_step, min(32, 2**24 // per_step), 1)
+        self._block = max(entries // per_step, min(96, 2**24 // per_step), 1)
+        self.piece = max(self.piece, self._block)
 
         late = memory_strings(reservoir)
         nodes = [(unitary, paulis) for unitary in unitaries[:-1]]
         nodes += [] if late.all() else [(unitaries[-1], paulis[~late])]
-        real = reservoir.has_real_inputs
         self._folded = FoldedReadout(nodes, size, real, noise, device) if nodes else None
         self._gathered = None
         if late.any():

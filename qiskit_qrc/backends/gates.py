@@ -13,6 +13,7 @@ from qiskit.quantum_info import Operator
 
 from .._typing import ComplexArray, DeviceArray
 from .arrays import Device
+from .dense import lift
 
 #: Wide enough to keep a matrix product busy, and to swallow several layers of a brickwork.
 BLOCK_QUBITS = 5
@@ -92,7 +93,7 @@ class GateKernel:
     def __call__(self, memories: DeviceArray, states: DeviceArray, out: DeviceArray) -> None:
         """Write the states ``(batch, d, d)`` of all the qubits, in real coordinates."""
         # With V = U (1 ⊗ |ψ>), V (V A†)† = V A V†.
-        half = self._apply_to_adjoint(self._device.lift(memories), states)
+        half = self._apply_to_adjoint(lift(memories, self._device), states)
         out[...] = self._device.xp.real(self._apply_to_adjoint(half, states))
 
     def _apply_to_adjoint(self, matrices: DeviceArray, states: DeviceArray) -> DeviceArray:

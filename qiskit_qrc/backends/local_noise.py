@@ -9,6 +9,7 @@ from qiskit.quantum_info import SuperOp
 
 from .._typing import ComplexArray, DeviceArray
 from .arrays import Device
+from .dense import lift
 
 #: Qubits whose channels are merged into one matrix: fewer passes, at 64 products an entry.
 _GROUP = 3
@@ -53,7 +54,7 @@ class LocalNoise:
         xp, sizes, groups = self._device.xp, self._sizes, len(self._sizes)
         if not groups:
             return matrices
-        values = matrices if self._real else self._device.lift(matrices)
+        values = matrices if self._real else lift(matrices, self._device)
         # Bring each group's row and column index together.
         order = (0, *(1 + group + side for group in range(groups) for side in (0, groups)))
         values = xp.permute_dims(xp.reshape(values, (-1, *sizes, *sizes)), order)

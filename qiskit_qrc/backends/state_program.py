@@ -7,11 +7,12 @@ from .._typing import ComplexArray, DeviceArray, RealArray
 from ..reservoirs import Reservoir
 from .arrays import Device
 from .batched import BatchedProgram
+from .dense import Kernel
 from .dense_readout import GatheredReadout
 from .local_noise import LocalNoise
 
 #: Given a batch size, returns a kernel that writes the evolved states of all the qubits.
-KernelMaker: TypeAlias = Callable[[int], Callable[[DeviceArray, DeviceArray, DeviceArray], None]]
+KernelMaker: TypeAlias = Callable[[int], Kernel]
 
 
 class StateProgram(BatchedProgram):

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit.library import RXGate
-from qiskit.quantum_info import Kraus
+from qiskit.quantum_info import Kraus, random_unitary
 from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
 from threadpoolctl import threadpool_limits
 
 import qiskit_qrc as qrc
 from qiskit_qrc.backends.arrays import resolve_device, thread_count
+from qiskit_qrc.backends.dense import DenseKernel, SplitKernel, input_columns, reused_kernel
 from qiskit_qrc.backends.folded_program import FoldedProgram
 from qiskit_qrc.backends.gates import GateKernel, blocks_unitary, fuse
 from qiskit_qrc.backends.state_program import StateProgram
@@ -89,6 +90,33 @@ def test_both_readouts_agree_with_qiskit(reservoir, noise, device):
         np.testing.assert_allclose(
             read(backend.compile(reservoir, steps), inputs), expected, atol=1e-13
         )
+
+
+@pytest.mark.parametrize("device", ["cpu", array_api_strict])
+@pytest.mark.parametrize("input_qubits", [1, 2])
+def test_the_split_kernel_agrees_with_the_complex_one(input_qubits, device):
+    rng, device, size = np.random.default_rng(0), resolve_device(device), 4
+    unitary = random_unitary(size << input_qubits, seed=0).data
+    memories = device.put(rng.normal(size=(3, size, size)))
+    states = device.put(rng.normal(size=(3, 1 << input_qubits)))
+    images = []
+    for split, kind in ((False, DenseKernel), (True, SplitKernel)):
+        kernel = reused_kernel(input_columns(unitary, size, device, split=split), 3, device)
+        assert isinstance(kernel, kind)
+        images.append(device.xp.empty_like(memories))
+        kernel(memories, states, images[-1])
+    np.testing.assert_allclose(*map(device.to_host, images), atol=1e-13)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"encoding": PhaseEncodingGate}, {"virtual_nodes": 2, "encoding": "angle"}]
+)
+def test_eight_folded_qubits_agree_with_qiskit(options):
+    reservoir = qrc.GUEReservoir(8, observables="paulis_1", **options)
+    program = qrc.DirectBackend().compile(reservoir, 10**5)
+    assert isinstance(program, FoldedProgram)
+    expected = circuit_features(reservoir, INPUTS[:3, None])
+    np.testing.assert_allclose(read(program, INPUTS[:3, None]), expected, atol=1e-13)
 
 
 def test_a_short_series_skips_the_folding():
