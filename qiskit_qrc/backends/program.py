@@ -123,7 +123,7 @@ def _run_stretches(
 ) -> tuple[int, DeviceArray, float]:
     """Return how many stretches are exact, the memory after them, and a length that would do."""
     count, length = inputs.shape[:2]
-    marks = np.unique(np.geomspace(32, length, 32).round().astype(int))
+    marks = np.unique(np.geomspace(48, length, 20).round().astype(int))
     segments = [slice(*ends) for ends in pairwise([0, *marks])]
     memories, trail = starts, []
     for rows in segments:
