@@ -55,6 +55,8 @@ def check_finite(name: str, values: RealArray) -> None:
 
 def as_floats(name: str, values: Any) -> RealArray:
     """Return an array of doubles in which every kind of missing value is NaN."""
+    if type(values) is np.ndarray and values.dtype == np.float64:  # a stream asks at every step
+        return values
     try:
         array = np.asanyarray(values)
         if array.dtype.kind not in "biufO":

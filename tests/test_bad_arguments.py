@@ -62,6 +62,7 @@ GOOD = {
     "tables": RUNS,
     "target": TARGET,
     "terms": TARGET.terms,
+    "values": U[:2],
 }
 SPECIAL = {
     "HardwareBackend": {"device": AerSimulator()},
@@ -71,6 +72,7 @@ SPECIAL = {
     "diagnose": {"steps": 300},
     "find_edge_of_chaos": {"couplings": [0, 1], "draws": 1},
     "from_device": {"device": AerSimulator()},
+    "input_states": {"inputs": [[0.3]]},
     "mean_interval": {"by": "lag", "value": "influence"},
     "plot_sweep": {"x": "lag", "y": "influence"},
     "sweep": {"function": lambda a: a, "grid": {"a": [1]}},
@@ -83,7 +85,7 @@ NOT_CALLED = {
     *("Diagnosis", "EchoState", "EdgeOfChaos", "NoGo", "NormalForm", "Tuning"),
 }
 PACKAGES = hamiltonians, circuits, targets, datasets, reservoirs, backends, analysis, plotting
-DIRECT = qrc.DirectBackend()
+DIRECT, GATE = qrc.DirectBackend(), circuits.AmplitudeEncodingGate
 CALLS = [
     *(
         getattr(package, name)
@@ -91,7 +93,9 @@ CALLS = [
         for name in package.__all__
         if name not in NOT_CALLED and not name.endswith(("Error", "Warning")) and not name.isupper()
     ),
-    *(RESERVOIR.circuit, RESERVOIR.evolution_gate, RESERVOIR.unitary),
+    *(RESERVOIR.circuit, RESERVOIR.evolution_gate, RESERVOIR.unitary, RESERVOIR.input_states),
+    *(GATE.rotation, GATE.states, GATE.check_domain, circuits.AngleEncodingGate.rotation),
+    TARGET.terms[0].factors[0].evaluate,
     *(DIRECT.run, DIRECT.run_batch, DIRECT.stream, DIRECT.settled_state, DIRECT.washout),
     *(qrc.AerDensityBackend.from_device, qrc.AerDensityBackend.from_simulator),
 ]

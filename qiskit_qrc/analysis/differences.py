@@ -10,7 +10,7 @@ from .._typing import DeviceArray, RealArray
 from ..backends import InputLaw
 from ..backends.arrays import resolve_device
 from ..backends.base import check_reservoir
-from ..backends.dense import DenseKernel, input_columns, to_coordinates
+from ..backends.dense import DenseKernel, input_columns
 from ..backends.moments.encoded import EncodedInput
 from ..reservoirs import Reservoir
 
@@ -38,7 +38,8 @@ class DifferenceMap:
     ) -> None:
         check_reservoir(reservoir)
         self._law = law = InputLaw.of(distribution)
-        parts = len(EncodedInput(reservoir, law, False).basis)
+        encoded = EncodedInput(reservoir, law, False)
+        parts = len(encoded.basis)
         # A stream of its own, since callers give the Hamiltonian the same seed.
         self.rng = np.random.default_rng([check_integer("seed", seed, 0), 1])
         self.device = resolve_device(device, precision)
@@ -54,14 +55,12 @@ class DifferenceMap:
         self._identity = xp.eye(size, dtype=self.device.real)
 
         # Φ_u is linear in the input state, so its values at a few inputs give it at every input.
-        states = reservoir.input_states(reservoir.check_inputs(law.values))
-        entries = to_coordinates(states[:, :, None] * states[:, None, :].conj())
-        entries = entries.reshape(len(states), -1)
+        entries = encoded.coefficients
         triangle, order = scipy.linalg.qr(entries.T, mode="r", pivoting=True)
         self._probes = order[: np.sum(np.abs(triangle.diagonal()) > 1e-12)]
         mixing = np.linalg.lstsq(entries[self._probes].T, entries.T)[0].T
         self._root = self.device.put(np.linalg.qr(np.sqrt(law.weights)[:, None] * mixing, mode="r"))
-        self._states, self._mixing = self.device.put(states), self.device.put(mixing)
+        self._states, self._mixing = self.device.put(encoded.states), self.device.put(mixing)
 
     def draw(self, steps: int) -> DeviceArray:
         """Return random inputs of shape ``(steps, batch)``."""

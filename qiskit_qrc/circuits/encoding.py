@@ -3,13 +3,14 @@
 import math
 from collections.abc import Hashable
 from functools import cache
+from numbers import Real
 from typing import Any, ClassVar, cast
 
 import numpy as np
 from qiskit.circuit import Gate, ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import Operator
 
-from .._checks import check_real, name_rows
+from .._checks import as_floats, check_real, name_rows
 from .._typing import ComplexArray, RealArray
 
 #: How far outside its domain an input may be and still count as rounding, float32's included.
@@ -43,7 +44,8 @@ class EncodingGate(Gate):  # type: ignore[misc]
     @classmethod
     def states(cls, values: RealArray) -> RealArray | ComplexArray:
         """Return the encoded states of many values at once, on a new last axis of length 2."""
-        half = cls.rotation(values) / 2
+        values = as_floats("values", values)
+        half = np.asarray(cls.rotation(values)) / 2
         if not np.isfinite(half).all():
             raise ValueError(
                 f"{cls.__name__}.rotation is not finite at {values[~np.isfinite(half)][0]:g}. Set "
@@ -56,12 +58,12 @@ class EncodingGate(Gate):  # type: ignore[misc]
     @classmethod
     def check_domain(cls, values: RealArray) -> RealArray:
         """Refuse rows outside the domain, and move those that are off by rounding onto its edge."""
-        low, high = cls.domain
+        (low, high), values = cls.domain, as_floats("values", values)
         if ((low <= values) & (values <= high)).all():
             return values
         outside = (values < low - _ROUNDING) | (values > high + _ROUNDING)
         if outside.any():
-            rows = np.flatnonzero(outside.reshape(len(values), -1).any(axis=1))
+            rows = np.unique(np.nonzero(np.atleast_1d(outside))[0])
             raise ValueError(
                 f"{cls.__name__} takes inputs in [{low:g}, {high:g}], got "
                 f"{values[outside][0]:g} (outside the range: {name_rows(rows)}). Rescale the "
@@ -101,7 +103,7 @@ class AmplitudeEncodingGate(EncodingGate):
     @staticmethod
     def rotation(value: Any) -> Any:
         """Return ``2 arcsin √u``."""
-        return 2 * np.arcsin(value**0.5)
+        return 2 * np.arcsin(_operand(value) ** 0.5)
 
 
 class AngleEncodingGate(EncodingGate):
@@ -112,7 +114,13 @@ class AngleEncodingGate(EncodingGate):
     @staticmethod
     def rotation(value: Any) -> Any:
         """Return ``πu``."""
-        return math.pi * value
+        return math.pi * _operand(value)
+
+
+def _operand(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | ParameterExpression | Real):
+        raise ValueError(f"value must be a number, an array or a Parameter, got {value!r:.80}.")
+    return value
 
 
 _NAMED = {gate.gate_name: gate for gate in (AmplitudeEncodingGate, AngleEncodingGate)}

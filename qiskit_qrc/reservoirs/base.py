@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from qiskit.circuit import ParameterExpression, ParameterVector, QuantumCircuit
 from sklearn.base import BaseEstimator
 
-from .._checks import check_integer, check_real, check_series
+from .._checks import as_floats, check_integer, check_real, check_series
 from .._typing import ComplexArray, RealArray
 from ..circuits import EncodingGate, circuit_unitary, resolve_encoding
 from .exact import exact_evolution
@@ -135,6 +135,12 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
 
     def input_states(self, inputs: RealArray) -> RealArray | ComplexArray:
         """Return the input qubits' joint states: ``(..., input_qubits)`` to ``(..., 2^that)``."""
+        inputs = as_floats("inputs", inputs)
+        if inputs.shape[-1:] != (self.input_qubits,):
+            raise ValueError(
+                f"inputs must have shape (..., {self.input_qubits}), with a value for each input "
+                f"qubit, got {inputs.shape}."
+            )
         single = self.encoding_gate.states(inputs)
         joint = single[..., 0, :]
         for qubit in range(1, inputs.shape[-1]):

@@ -31,6 +31,7 @@ class Factor:
 
     def evaluate(self, values: RealArray) -> RealArray:
         """Return the function's value for each input value."""
+        values = as_floats("values", values)
         try:  # on a copy, in case the function works in place
             result = as_floats(f"The function at lag {self.lag}", self.function(values.copy()))
         except TypeError as error:

@@ -36,7 +36,8 @@ def compare(
     """Score a model beside persistence, a ridge on lags, a polynomial ridge and an ESN.
 
     A copy of the model is fitted on the rows before the test rows. The baselines are tuned and
-    fitted on those same rows. The echo state network is left out unless reservoirpy is installed.
+    fitted on those same rows. The echo state network needs the extra ``compare``, and is left out
+    without it.
 
     Args:
         model: A ``ReservoirForecaster``, any scikit-learn regressor, or a dict of either by name.
@@ -65,7 +66,10 @@ def compare(
     trials, seed = check_integer("trials", trials), check_integer("seed", seed, 0)
     has_networks = find_spec("reservoirpy") is not None
     if units is not None and check_integer("units", units, 0) and not has_networks:
-        raise ImportError("units= needs the echo state networks of reservoirpy. Install it.")
+        raise ImportError(
+            "units= needs the echo state networks of reservoirpy. In a clone of qiskit-qrc, run "
+            'pip install ".[compare]".'
+        )
 
     outcomes = {}
     for name, each in models.items():

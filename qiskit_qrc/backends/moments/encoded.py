@@ -28,6 +28,8 @@ class EncodedInput:
         independent: Whether each input qubit has a channel of its own, or all share one.
 
     Attributes:
+        states: The state of one channel's qubits, for each of the law's values.
+        coefficients: The same states in that channel's basis.
         basis: Hermitian matrices on the input qubits, each of one parity.
         mean: ``E[r]``.
         fluctuations: ``F`` with ``F Fᵀ = Cov(r)``.
@@ -44,7 +46,8 @@ class EncodedInput:
                 f"The distribution reaches from {law.values.min():.3g} to {law.values.max():.3g}, "
                 f"but the encoding takes inputs in [{low:g}, {high:g}]. Choose a law on that range."
             ) from None
-        states = reservoir.input_states(values[:, :1] if independent else values)
+        one = reservoir.encoding_gate.states(values[:, 0])
+        self.states = states = one if independent else reservoir.input_states(values)
         size = states.shape[1]
         entries = to_coordinates(states[:, :, None] * states[:, None, :].conj()).reshape(
             -1, size**2
@@ -55,15 +58,15 @@ class EncodedInput:
             _, strengths, vectors = np.linalg.svd(np.linalg.qr(weighted, mode="r"))
             directions.extend(vectors[: np.sum(strengths > 1e-13)] * sector)
         single = from_coordinates(np.reshape(directions, (-1, size, size)))
-        self._coefficients = entries @ np.transpose(directions)
+        self.coefficients = entries @ np.transpose(directions)
 
         # Channel 0 is the last Kronecker factor.
         self.basis = np.array(
             [reduce(np.kron, parts) for parts in product(single, repeat=self.channels)]
         )
         self.mean = self.weighted([])
-        centre = law.weights @ self._coefficients
-        spread = np.linalg.qr(np.sqrt(law.weights)[:, None] * (self._coefficients - centre)).R.T
+        centre = law.weights @ self.coefficients
+        spread = np.linalg.qr(np.sqrt(law.weights)[:, None] * (self.coefficients - centre)).R.T
         self.fluctuations = reduce(np.kron, [np.column_stack([centre, spread])] * self.channels)[
             :, 1:
         ]
@@ -75,7 +78,7 @@ class EncodedInput:
 
     def weighted(self, factors: Iterable[Factor]) -> RealArray:
         """Return ``E[r Π factors]``, for factors that all read the same step."""
-        means = self._weights(factors) @ self._coefficients
+        means = self._weights(factors) @ self.coefficients
         return np.asarray(reduce(np.kron, means[::-1]))
 
     def expectation(self, factors: Iterable[Factor]) -> float:
