@@ -17,8 +17,8 @@ from qiskit_aer.noise import NoiseModel
 
 from .._typing import ComplexArray, RealArray
 from ..reservoirs import Reservoir
-from .arrays import single_threaded_blas, thread_count
 from .program import Program
+from .threads import one_thread, thread_count
 
 #: Density-matrix entries that one Aer job saves. Aer holds about five copies of them.
 _CHUNK = 2**20
@@ -151,7 +151,7 @@ class AerProgram(Program):
             self._measure(self._execute(_repeat(circuit, 1), starts, inputs))
             for circuit in self._step.partial
         ]
-        with single_threaded_blas():  # BLAS threads would spin on while Aer's own run
+        with one_thread():  # BLAS threads would spin on while Aer's own run
             nodes += [self._measure(turn @ states @ turn.conj().T) for turn in self._turns]
         return np.hstack([*nodes, self._measure(states)]).reshape(*rows.shape[:2], -1)
 

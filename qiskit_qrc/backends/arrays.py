@@ -1,24 +1,16 @@
-"""Where array code runs: a namespace of the Array API, and the CPU's threads."""
+"""Where array code runs: a namespace of the Array API."""
 
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from .._resources import available_memory, require_memory
 from .._typing import DeviceArray
 
 #: NumPy and CuPy, which go beyond the standard with views and ``out=``.
 _NATIVE = ("cpu", "cuda")
-
-_blas_lock = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -121,51 +113,3 @@ def _cupy() -> Any:
     if not cupy.cuda.is_available():
         raise RuntimeError("device='cuda' found no usable NVIDIA GPU. Use device='cpu'.")
     return cupy
-
-
-@cache
-def _blas() -> list[Any]:
-    """Return the BLAS libraries, without Aer's own, which has no threads."""
-    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-    return [each for each in libraries if getattr(each, "threading_layer", None) != "disabled"]
-
-
-def thread_count() -> int:
-    """Return the threads that BLAS may use, which joblib and ``threadpoolctl`` limit for us."""
-    with _blas_lock:
-        return int(max((library.num_threads for library in _blas()), default=1))
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The setting is global, so callers that change it take turns."""
-    with _blas_lock:
-        threaded = [(each, count) for each in _blas() if (count := each.num_threads) > 1]
-        if threaded:
-            try:
-                for library, _ in threaded:
-                    library.set_num_threads(1)
-                yield
-            finally:
-                for library, count in threaded:
-                    library.set_num_threads(count)
-            return
-    yield
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Return threads that outlive a call. A forked process has none of them, so it asks anew."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="qiskit_qrc")
-
-
-def map_on_threads(work: Callable[[slice], None], parts: Sequence[slice]) -> None:
-    """Run ``work`` on each part at once, with one BLAS thread each."""
-    if len(parts) == 1:
-        work(parts[0])
-        return
-    with single_threaded_blas():
-        others = [_pool(os.getpid()).submit(work, part) for part in parts[1:]]
-        work(parts[0])
-        for other in others:
-            other.result()

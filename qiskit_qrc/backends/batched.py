@@ -8,9 +8,10 @@ import numpy as np
 
 from .._typing import ComplexArray, DeviceArray, RealArray
 from ..reservoirs import Reservoir
-from .arrays import Device, map_on_threads, thread_count
+from .arrays import Device
 from .dense import from_coordinates, to_coordinates
 from .program import STRETCH, Program
+from .threads import map_on_threads, thread_count
 
 #: Entries of ``d × D`` matrices that a thread steps at once: about what its cache holds.
 _CPU_BATCH = 2**14

@@ -7,13 +7,14 @@ from functools import partial
 from .._resources import cached, require_memory
 from .._typing import ComplexArray
 from ..reservoirs import Reservoir
-from .arrays import Device, single_threaded_blas
+from .arrays import Device
 from .dense import input_columns, reused_kernel
 from .dense_readout import FoldedReadout
 from .folded_program import FoldedProgram, memory_strings
 from .gates import BLOCK_QUBITS, Blocks, GateKernel, blocks_unitary, fuse
 from .program import STRETCH, Program
 from .state_program import KernelMaker, StateProgram
+from .threads import one_thread
 
 #: Below this many qubits a circuit's dense unitary is cheap, and always the better choice.
 _FUSE_FROM = 8
@@ -57,7 +58,7 @@ def compile_direct(
         require_memory(matrix * (4 + nodes), job)
         device.require_memory(held + matrix * (2 + 2 * nodes), job)
         # BLAS threads spin for a tenth of a second after use, and would crowd out ours.
-        with single_threaded_blas() if full <= 128 else nullcontext():
+        with one_thread() if full <= 128 else nullcontext():
             if blocks is None:
                 unitaries = [copy.unitary(fraction) for fraction in copy.fractions]
             else:

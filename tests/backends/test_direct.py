@@ -11,11 +11,12 @@ from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
 from threadpoolctl import threadpool_limits
 
 import qiskit_qrc as qrc
-from qiskit_qrc.backends.arrays import resolve_device, thread_count
+from qiskit_qrc.backends.arrays import resolve_device
 from qiskit_qrc.backends.dense import DenseKernel, SplitKernel, input_columns, reused_kernel
 from qiskit_qrc.backends.folded_program import FoldedProgram
 from qiskit_qrc.backends.gates import GateKernel, blocks_unitary, fuse
 from qiskit_qrc.backends.state_program import StateProgram
+from qiskit_qrc.backends.threads import thread_count
 from tests.reference import PhaseEncodingGate, circuit_features, loop_features, make_reservoir
 
 INPUTS = np.random.default_rng(0).random(6000)

@@ -2,9 +2,7 @@
 
 import copy
 import os
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Number
 from typing import Any
 
@@ -12,16 +10,12 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.model_selection import ParameterGrid
-from threadpoolctl import threadpool_limits
 
 from ..._checks import check_integer
 from ..._resources import progress_bar
+from ...backends.threads import one_thread
 from .fingerprint import fingerprint, library_versions
 from .store import Rows, Store
-
-_limit = ExitStack()
-_limit_lock = threading.Lock()
-_limit_users = 0
 
 
 def sweep(
@@ -78,7 +72,7 @@ def sweep(
         for index, point in enumerate(points)
         if index not in results
     ]
-    with _one_thread(), progress_bar(len(tasks), "sweep", "point") as bar:
+    with one_thread(), progress_bar(len(tasks), "sweep", "point") as bar:
         # Results are stored here, so workers on other machines need no shared disk.
         for index, rows in Parallel(n_jobs, return_as="generator_unordered")(tasks):
             results[index] = rows
@@ -110,29 +104,11 @@ def _points(grid: Any, draws: int | None) -> list[dict[str, Any]]:
     return [{**point, "seed": seed} for point in points for seed in seeds]
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Hold this process's libraries to one thread until its last running point has ended."""
-    global _limit_users
-    with _limit_lock:
-        if not _limit_users:
-            _limit.enter_context(threadpool_limits(1))
-        _limit_users += 1
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            _limit_users -= 1
-            if not _limit_users:
-                _limit.close()
-
-
 def _evaluate(
     index: int, function: Callable[..., Any], point: dict[str, Any], fixed: dict[str, Any]
 ) -> tuple[int, Rows]:
     try:
-        # OpenMP keeps a limit for each thread, where BLAS has one for the process.
-        with _one_thread(), threadpool_limits(1, "openmp"):
+        with one_thread():
             rows = _rows(function(**copy.deepcopy({**point, **fixed})))
         for row in rows:
             for name in row.keys() & point.keys():

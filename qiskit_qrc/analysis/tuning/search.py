@@ -13,11 +13,11 @@ from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
-from threadpoolctl import threadpool_limits
 
 from ..._checks import check_integer
 from ..._resources import progress_bar
 from ..._typing import RealArray
+from ...backends.threads import one_thread
 from ..sweeps import sweep
 
 #: Points that are proposed together. It is fixed, so that the workers do not change the result.
@@ -117,10 +117,7 @@ def _propose(coordinates: RealArray, tried: list[int], errors: RealArray, count:
     kernel = ConstantKernel(1, (0.2, 5)) * Matern(np.ones(coordinates.shape[1]), (0.3, 4), nu=2.5)
     kernel += WhiteKernel(0.02, (1e-3, 0.3))
     rows = list(tried)
-    with (
-        threadpool_limits(1),
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-    ):
+    with one_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         kernel = GaussianProcessRegressor(kernel).fit(coordinates[rows], logs).kernel_
         for _ in range(count):
             model = GaussianProcessRegressor(kernel, optimizer=None).fit(coordinates[rows], logs)
