@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from qiskit_aer.primitives import SamplerV2
-from qiskit_ibm_runtime import IBMBackend, RuntimeJobV2, fake_provider
+from qiskit_ibm_runtime import IBMBackend, QiskitRuntimeService, RuntimeJobV2, fake_provider
+from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.decoders.executor_sampler.post_processor_v0_1 import (
     sampler_v2_post_processor_v0_1,
 )
@@ -24,21 +25,27 @@ def fake(name="FakeFez"):
     return getattr(fake_provider, name)()
 
 
-class StandInService:
+class StandInService(QiskitRuntimeService):
     """Accepts encoded jobs, and answers them with a noiseless simulation.
+
+    The base class is never initialised, so this has no account and no connection.
 
     Attributes:
         states: What the service says of a job, by its id. Others are completed.
-        usage: What it charges for each job; ``None`` is still pending.
+        usage: What it charges for each job, or a function of the job; ``None`` is still pending.
         hook: Called with "before" and "after" around the moment at which a job is accepted.
+        copies: How many jobs a submission makes, as when the client repeats it after a 5xx.
+        sessions: The details of each batch and session, by its id.
     """
-
-    is_local = False
 
     def __init__(self, folder):
         self.folder, self.token = Path(folder), TOKEN
         self.folder.mkdir(exist_ok=True)
         self.states, self.usage, self.hook = {}, None, lambda moment: None
+        self.copies, self.sessions, self._read = 1, {}, set()
+
+    def backend(self, name, **options):
+        return self.device({"ibm_fez": "FakeFez", "fake_manila": "FakeManilaV2"}[name])
 
     def device(self, name="FakeManilaV2"):
         device = IBMBackend(fake(name).configuration(), self, self, instance="instance")
@@ -57,10 +64,11 @@ class StandInService:
 
     def _run(self, program_id, options, inputs, **rest):
         self.hook("before")
-        job_id = f"job{len(list(self.folder.glob('*.json'))):03}"
-        job = {"id": job_id, "inputs": inputs, "options": {**options, "backend": None}}
-        (self.folder / "partial").write_text(json.dumps(job))
-        (self.folder / "partial").replace(self.folder / f"{job_id}.json")
+        for _ in range(self.copies):
+            job_id = f"job{len(list(self.folder.glob('*.json'))):03}"
+            job = {"id": job_id, "inputs": inputs, "options": {**options, "backend": None}}
+            (self.folder / "partial").write_text(json.dumps(job))
+            (self.folder / "partial").replace(self.folder / f"{job_id}.json")
         self.hook("after")
         return self._handle(job_id)
 
@@ -76,25 +84,56 @@ class StandInService:
 
     def jobs(self, *, job_tags, instance, descending, include_mocks):
         found = [job for job in self.accepted if set(job_tags) <= set(job["options"]["job_tags"])]
-        return [self._handle(job["id"]) for job in found]
+        return [self._handle(job["id"]) for job in found[:: -1 if descending else 1]]
 
     def _handle(self, job_id):
         return RuntimeJobV2(None, self, job_id, "executor", self, result_decoder=_Simulate)
 
-    # What RuntimeJobV2 asks of its API client.
+    def _get_api_client(self, instance=None):
+        return self
+
+    def _accepted(self, job_id):
+        return json.loads((self.folder / f"{job_id}.json").read_text())
+
+    # What RuntimeJobV2 and Session ask of their API client.
 
     def job_get(self, job_id):
         state = self.states.get(job_id, "completed")
         if state == "too long":
             return {"state": {"status": "cancelled", "reason": "Ran too long", "reason_code": 1305}}
-        return {"state": {"status": "completed" if state == "empty" else state}}
+        return {"state": {"status": "completed" if state in ("empty", "cut off") else state}}
 
     def job_results(self, job_id):
-        return "" if job_id in self.states else (self.folder / f"{job_id}.json").read_text()
+        if self.states.get(job_id) == "cut off":
+            raise RequestsApiError("connection dropped")
+        if job_id in self.states or job_id in self._read:
+            return ""
+        job = self._accepted(job_id)
+        if job["options"]["private"]:
+            self._read.add(job_id)
+        return json.dumps(job)
+
+    def job_cancel(self, job_id):
+        if self.states.get(job_id) not in ("queued", "running"):
+            raise RequestsApiError("the job has ended", 409)
+        self.states[job_id] = "cancelled"
 
     def job_metadata(self, job_id):
-        status = "pending" if self.usage is None else "complete"
-        return {"usage": {"status": status, "qpu_charge_time_seconds": self.usage}}
+        usage = self.usage(self._accepted(job_id)) if callable(self.usage) else self.usage
+        status = "pending" if usage is None else "complete"
+        return {"usage": {"status": status, "qpu_charge_time_seconds": usage}}
+
+    def create_session(self, backend, instance, max_time, mode):
+        name = f"session{len(self.sessions)}"
+        details = {"backend_name": backend, "max_ttl": max_time, "mode": mode, "state": "active"}
+        self.sessions[name] = {"id": name, "accepting_jobs": True, **details}
+        return self.sessions[name]
+
+    def close_session(self, session_id):
+        self.sessions[session_id]["accepting_jobs"] = False
+
+    def session_details(self, session_id):
+        return self.sessions[session_id]
 
 
 def _decode(inputs):

@@ -97,6 +97,11 @@ class DeviceCircuits:
                 f"{model.gate_names()}: {error}"
             ) from None
 
+    @property
+    def per_window(self) -> int:
+        """The circuits that read one window: virtual nodes times settings."""
+        return len(self.evolutions) * len(self.settings)
+
     def step(self, node: int = -1, position: int = 0, *, reset: bool = True) -> QuantumCircuit:
         """Return reset, encoding and evolution, with the parameters of that place in a window."""
         circuit = QuantumCircuit(len(self.qubits))

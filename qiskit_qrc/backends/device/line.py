@@ -13,6 +13,10 @@ from .model import DeviceModel, is_broken
 _PAIR_GATES, _SINGLE_GATES, _IDLE_SECONDS = 6, 20, 2e-6
 
 
+class UnusableQubitsError(ValueError):
+    """The given qubits cannot hold a reservoir as the device is now."""
+
+
 def choose_qubits(
     model: DeviceModel, count: int, given: Sequence[int] | None = None
 ) -> tuple[int, ...]:
@@ -118,7 +122,7 @@ def _check_given(
         among = {a: {b: c for b, c in edges[a].items() if b in qubits} for a in qubits}
         usable = len(_patch(among, count)) == count
     if not usable:
-        raise ValueError(
+        raise UnusableQubitsError(
             f"Qubits {qubits} of {name} are not all present, working and connected. Wait for the "
             "next calibration, or pass other qubits=; a readout must be trained again on those."
         )

@@ -1,7 +1,7 @@
 """The same reservoir on a device: planned, budgeted and never paid for twice."""
 
 from .backend import HardwareBackend
-from .errors import BudgetError, JobError, StoreError
+from .errors import BudgetError, JobError, SearchStoppedError, StoreError
 from .outcomes import HardwareResult
 from .plan import HardwarePlan
 from .store import JobRecord
@@ -13,5 +13,6 @@ __all__ = [
     "HardwareResult",
     "JobError",
     "JobRecord",
+    "SearchStoppedError",
     "StoreError",
 ]

@@ -21,14 +21,15 @@ from ..device import check_compilation
 from ..device.model import check_device
 from ..state import ReservoirResult, ReservoirState
 from ..stream import Stream
-from . import dispatch
-from .errors import StoreError
+from . import collection
+from .errors import DetachedError, StoreError, never_scored
 from .options import sampler_options
 from .outcomes import HardwareResult
 from .plan import HardwarePlan
 from .service import DetachedDevice, Service, is_simulator, service_for
 from .store import JobRecord, Scratch, Store
-from .work import Work, windows_of
+from .windows import Windows
+from .work import Work
 
 
 class HardwareBackend(Backend):
@@ -43,8 +44,8 @@ class HardwareBackend(Backend):
         window: The inputs that each row sees.
         shots: The shots of each circuit. Each Pauli string is read from one circuit.
         store: The experiment's folder, which a real device needs.
-        max_qpu_seconds: The most that all jobs of the store may take together. ``None`` is 300 on
-            a real device and unlimited on a simulator.
+        max_qpu_seconds: The most that all jobs of the store may take together, which IBM enforces
+            through their time limits. ``None`` is 300 on a real device, unlimited on a simulator.
         mode: IBM's execution mode. A batch or session spans the jobs of one call.
         options: The runtime's ``SamplerOptions``, or a dict of them. Simulators only check them.
         correct_readout: Undo each qubit's readout error, as two more circuits in each job measure
@@ -113,6 +114,7 @@ class HardwareBackend(Backend):
             BudgetError: The store would pass ``max_qpu_seconds``; nothing has been submitted.
             JobError: A job is not finished, or gave no outcomes; all others are kept.
             StoreError: A file of the store is damaged, or cannot be written.
+            SearchStoppedError: One of these arose where scikit-learn would have scored it NaN.
         """
         return cast(HardwareResult, super().run(reservoir, inputs, state=state))
 
@@ -143,7 +145,7 @@ class HardwareBackend(Backend):
         What they cost still counts against the budget. A job that is still queued or running, or
         whose outcomes can be had, is refused.
         """
-        dispatch.discard(self.open_store(), jobs, self._connect)
+        collection.discard(self.open_store(), jobs, self._connect)
 
     def attach(self, device: BackendV2) -> Self:
         """Give an unpickled backend its device again, as in ``model.backend_.attach(device)``."""
@@ -158,9 +160,7 @@ class HardwareBackend(Backend):
     ) -> ReservoirState:
         """Return the state that ``inputs`` lead to. This submits nothing."""
         start, inputs = self._check(reservoir, state), reservoir.check_inputs(inputs)
-        history = self._with_recent(inputs, start)
-        windows = windows_of(reservoir, [history], [len(inputs)], [start], self.window)
-        return self._rewound(history, windows.generators[0])
+        return self._windows(reservoir, [inputs], [start])[1][0]
 
     def validate(self) -> None:
         """Raise ``ValueError`` if a setting is out of range."""
@@ -200,7 +200,7 @@ class HardwareBackend(Backend):
     def attached_device(self) -> BackendV2:
         """Return the device, or say how to give it back after unpickling."""
         if isinstance(self.device, DetachedDevice):
-            raise ValueError(
+            raise DetachedError(
                 f"This needs {self.device.name}, and a pickle leaves the device out because it "
                 "holds your token. Call attach(device) on the backend, which for a fitted "
                 "estimator is model.backend_. In a parallel search, use n_jobs=1 or threads."
@@ -256,7 +256,15 @@ class HardwareBackend(Backend):
 
     def _work(self, reservoir: Reservoir, inputs: Any, state: ReservoirState | None) -> Work:
         start, inputs = self._check(reservoir, state), reservoir.check_inputs(inputs)
-        return Work(self, reservoir, [self._with_recent(inputs, start)], [len(inputs)], [start])
+        return Work(self, reservoir, self._windows(reservoir, [inputs], [start])[0])
+
+    def _windows(
+        self, reservoir: Reservoir, series: list[RealArray], states: list[ReservoirState]
+    ) -> tuple[Windows, list[ReservoirState]]:
+        """Return the rows of these series, and the state after each series."""
+        histories = list(map(self._with_recent, series, states))
+        windows = Windows.of(reservoir, histories, list(map(len, series)), states, int(self.window))
+        return windows, list(map(self._rewound, histories, windows.generators))
 
     def _run(
         self, reservoir: Reservoir, inputs: RealArray, state: ReservoirState
@@ -274,15 +282,10 @@ class HardwareBackend(Backend):
     def _run_together(
         self, reservoir: Reservoir, series: list[RealArray], states: list[ReservoirState]
     ) -> list[ReservoirResult]:
-        histories = [self._with_recent(*pair) for pair in zip(series, states, strict=True)]
-        rows = list(map(len, series))
-        work = Work(self, reservoir, histories, rows, states)
-        features, errors, jobs = work.run()
-        cuts, names = np.cumsum(rows)[:-1], reservoir.feature_names
-        ends = [
-            self._rewound(history, generator)
-            for history, generator in zip(histories, work.windows.generators, strict=True)
-        ]
+        windows, ends = self._windows(reservoir, series, states)
+        with never_scored():
+            features, errors, jobs = Work(self, reservoir, windows).run()
+        cuts, names = np.cumsum(list(map(len, series)))[:-1], reservoir.feature_names
         parts = zip(np.split(features, cuts), ends, np.split(errors, cuts), strict=True)
         return [HardwareResult(values, names, end, error, jobs) for values, end, error in parts]
 

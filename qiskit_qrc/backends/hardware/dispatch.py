@@ -1,26 +1,24 @@
-"""From a plan to outcomes in the store, such that no interruption pays for a job twice."""
+"""From a plan to submitted jobs, such that no interruption pays for a job twice."""
 
 import time
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from filelock import Timeout
 
 from ..._resources import progress_bar
-from ..device.compilation import REGISTER
-from .errors import JobError, StoreError
+from .errors import JobError
 from .identity import digest
-from .plan import HardwarePlan, PlannedJob
-from .service import EmptyResultError, Service, explain
+from .outcomes import ordered_bits
+from .packing import PlannedJob
+from .plan import HardwarePlan
+from .service import Service
 from .simulation import Simulation
 from .store import JobRecord, Store
 
-#: How long the service gets to list a job whose submission was cut off, before it counts as unsent.
-LISTING_SECONDS = 15.0
+#: How long the service gets to list a job whose submission was cut off, or to report a charge.
+PATIENCE_SECONDS = 15.0
 
 
 def reconcile(store: Store, records: Sequence[JobRecord], service: Service) -> None:
@@ -29,7 +27,7 @@ def reconcile(store: Store, records: Sequence[JobRecord], service: Service) -> N
         try:
             job_id = service.find(record.tag)
             if job_id is None:
-                time.sleep(LISTING_SECONDS)
+                time.sleep(PATIENCE_SECONDS)
                 job_id = service.find(record.tag)
         except Exception as error:
             raise JobError(
@@ -43,23 +41,38 @@ def reconcile(store: Store, records: Sequence[JobRecord], service: Service) -> N
             store.write(replace(record, status="submitted", job_id=job_id))
 
 
+def with_charge(record: JobRecord, service: Service) -> JobRecord:
+    """Return the record with what the service has charged, if that has become known."""
+    seconds = None if record.job_id is None or record.charged else service.charged(record)
+    return record if seconds is None else replace(record, qpu_seconds=seconds, charged=True)
+
+
 def settle(store: Store, records: Sequence[JobRecord], service: Service) -> None:
-    """Replace estimates by what the service has charged. The store's lock must be held."""
+    """Record what the service has charged. The store's lock must be held."""
     for record in records:
-        if record.job_id is not None and not record.charged:
-            seconds = service.charged(record.job_id)
-            if seconds is not None:
-                store.write(replace(record, qpu_seconds=seconds, charged=True))
+        if (latest := with_charge(record, service)) is not record:
+            store.write(latest)
 
 
 def submit(store: Store, plan: HardwarePlan, experiment: str, service: Service) -> None:
     """Send every job, with a record before and after. The store's lock must be held."""
-    with service.opened(plan.max_qpu_seconds - plan.spent_seconds, plan.qpu_seconds) as send:
-        for number, job in enumerate(plan.planned_jobs, len(store) + 1):
-            pubs = plan.job_pubs(job)
-            record = store.write(_new_record(number, plan, job, experiment, simulated=False))
+    first = len(store) + 1
+    with service.opened(sum(plan.time_limits)) as session_id:
+        for index, job in enumerate(plan.planned_jobs):
+            pubs, limit = plan.job_pubs(job), plan.time_limits[index] if plan.time_limits else None
+            record = replace(_new_record(first + index, plan, job, experiment), limit_seconds=limit)
+            if session_id and index:
+                record = replace(record, qpu_seconds=0.0, charged=True)
+            elif session_id:  # the session is charged as a whole, from its first job on
+                record = replace(
+                    record,
+                    qpu_seconds=plan.qpu_seconds,
+                    limit_seconds=plan.limit_seconds,
+                    session_id=session_id,
+                )
+            store.write(record)
             try:
-                job_id = send(pubs, record)
+                job_id = service.send(pubs, record.tag, limit)
             except Exception as error:
                 raise JobError(
                     f"Submitting the job tagged {record.tag} failed ({type(error).__name__}: "
@@ -70,140 +83,33 @@ def submit(store: Store, plan: HardwarePlan, experiment: str, service: Service) 
             store.write(replace(record, status="submitted", job_id=job_id))
 
 
-def simulate(store: Store, plan: HardwarePlan, experiment: str, seed: int | None) -> None:
-    """Run every job on this computer. The store's lock must be held."""
-    simulation, first = Simulation(plan.compiled), len(store) + 1
-    with progress_bar(plan.jobs, "HardwareBackend", "job") as bar:
-        for number, job in enumerate(plan.planned_jobs, first):
-            record = _new_record(number, plan, job, experiment, simulated=True)
-            entropy = None if seed is None else int(digest([experiment, record.rows]), 16)
-            result = simulation.run(plan.job_pubs(job), np.random.default_rng(entropy))
-            store.write(replace(record, qpu_seconds=0.0))
-            _keep(store, record, result)
-            store.write(replace(record, status="done", job_id=record.tag))
-            bar.update()
-
-
-def collect(
-    store: Store,
-    records: Sequence[JobRecord],
-    connect: Callable[[], Service],
-    timeout: float | None,
+def simulate(
+    store: Store, plan: HardwarePlan, experiment: str, simulation: Simulation, seed: int | None
 ) -> None:
-    """Put the outcomes of all these jobs in the store, or of all that have any and then raise."""
-    waiting = [r for r in records if r.status != "done" or not store.has_outcomes(r)]
-    if not waiting:
-        return
-    from qiskit_ibm_runtime.exceptions import RuntimeJobTimeoutError
-
-    service, began, errors = connect(), time.monotonic(), {}
-
-    def seconds_left() -> float | None:
-        return None if timeout is None else max(0.0, began + timeout - time.monotonic())
-
-    with progress_bar(len(waiting), "Waiting for the device", "job") as bar:
-        for record in waiting:
-            left, error = seconds_left(), None
-            try:
-                # One reader at a time, since a private job's result can be read only once.
-                with store.lock(f"job-{record.number:06}", -1 if left is None else left):
-                    if not store.has_outcomes(record):
-                        _keep(store, record, service.result(record.name, seconds_left()))
-            except Timeout:
-                error = RuntimeJobTimeoutError("Another process is waiting for it.")
-            except StoreError:
-                raise
-            except Exception as caught:
-                error = caught
-            if error is None:
-                with store.lock():
-                    latest = store.record(record.number)
-                    if latest.is_live:
-                        store.write(replace(latest, status="done"))
-                    settle(store, [store.record(record.number)], service)
-            else:
-                errors[record.name] = error
-            bar.update()
-    if errors:
-        stories = [explain(error, job) for job, error in errors.items()]
-        more = [f"{len(stories) - 5} more jobs are in this error's jobs."] * (len(stories) > 5)
-        kept = f"The outcomes of the other {len(records) - len(errors)} job(s) are kept."
-        message = "\n".join([*stories[:5], *more, kept])
-        raise JobError(message, tuple(errors)) from next(iter(errors.values()))
+    """Run every job on this computer. The store's lock must be held."""
+    with progress_bar(plan.circuits, "HardwareBackend", "circuit") as bar:
+        for number, job in enumerate(plan.planned_jobs, len(store) + 1):
+            record = replace(_new_record(number, plan, job, experiment), simulated=True)
+            entropy = None if seed is None else int(digest([experiment, record.rows]), 16)
+            result = simulation.run(plan.job_pubs(job), np.random.default_rng(entropy), bar.update)
+            store.write(replace(record, qpu_seconds=0.0))
+            store.write_outcomes(record, *ordered_bits(record, result))
+            store.write(replace(record, status="done", job_id=record.tag))
 
 
-def discard(store: Store, jobs: Sequence[str], connect: Callable[[], Service]) -> None:
-    """Mark jobs as given up, once the service has shown that they will deliver nothing."""
-    with store.lock():
-        known = {name: r for r in store.records() for name in (r.tag, r.name)}
-        for job in jobs:
-            if not isinstance(job, str) or job not in known:
-                raise ValueError(f"The store has no job {job!r}. jobs() lists those it has.")
-        cut_off = [known[job] for job in jobs if known[job].is_live and not known[job].job_id]
-        if cut_off:
-            reconcile(store, cut_off, connect())
-        records = [store.record(known[job].number) for job in jobs]
-        records = [r for r in records if r.is_live and not r.simulated]
-    for record in records:
-        if not store.has_outcomes(record):
-            _require_finished(record.name, connect())
-            with suppress(JobError):
-                collect(store, [record], connect, 0)
-    with store.lock():
-        for record in records:
-            if store.has_outcomes(record):
-                raise ValueError(f"Job {record.name} has its outcomes in the store, so it is kept.")
-        for record in records:
-            store.write(replace(store.record(record.number), status="discarded"))
-
-
-def _require_finished(job: str, service: Service) -> None:
-    try:
-        pending = service.is_pending(job)
-    except Exception as error:
-        raise JobError(
-            f"The service could not be asked about job {job} ({error}), so nothing was discarded. "
-            "Check the connection and try again.",
-            (job,),
-        ) from error
-    if pending:
-        raise ValueError(
-            f"Job {job} is still queued or running, and its windows would be paid for twice. Wait "
-            f"for it, or first cancel it with service.job({job!r}).cancel()."
-        )
-
-
-def _new_record(
-    number: int, plan: HardwarePlan, job: PlannedJob, experiment: str, *, simulated: bool
-) -> JobRecord:
+def _new_record(number: int, plan: HardwarePlan, job: PlannedJob, experiment: str) -> JobRecord:
     return JobRecord(
         number=number,
         status="submitting",
         job_id=None,
         tag=f"qrc-{uuid.uuid4().hex[:20]}",
         device=plan.device,
-        simulated=simulated,
+        simulated=False,
         qpu_seconds=job.qpu_seconds,
         qubits=list(plan.qubits),
         experiment=experiment,
-        rows=[[plan.windows.keys[row] for row in rows] for rows in job.groups],
+        rows=job.keys,
         circuits=plan.settings * plan.virtual_nodes,
         calibrated=job.calibrated,
+        shots=plan.shots,
     )
-
-
-def _keep(store: Store, record: JobRecord, result: Any) -> None:
-    """Store a result's bits, if they are all there."""
-    count, size = record.circuits, -(-len(record.qubits) // 8)
-    shapes = [(len(rows),) for rows in record.rows for _ in range(count)]
-    try:
-        arrays = [pub.data[REGISTER].array for pub in result]
-        shots = arrays[0].shape[-2]
-    except (TypeError, KeyError, IndexError, AttributeError):
-        raise EmptyResultError from None
-    expected = [(*shape, shots, size) for shape in [*shapes, *[()] * 2 * record.calibrated]]
-    if not shots or [array.shape for array in arrays] != expected:
-        raise EmptyResultError
-    groups = [np.stack(arrays[first : first + count], 1) for first in range(0, len(shapes), count)]
-    outcomes = np.concatenate([np.empty((0, count, shots, size), np.uint8), *groups])
-    store.write_outcomes(record, outcomes, np.array(arrays[len(shapes) :], np.uint8))

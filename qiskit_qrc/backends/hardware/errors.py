@@ -1,5 +1,9 @@
 """What can go wrong between a plan and its features."""
 
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class BudgetError(ValueError):
     """A run would take its store past ``max_qpu_seconds``. Nothing has been submitted."""
@@ -19,3 +23,64 @@ class JobError(RuntimeError):
     def __init__(self, message: str, jobs: tuple[str, ...] = ()) -> None:
         super().__init__(message)
         self.jobs = jobs
+
+
+class SearchStoppedError(BaseException):
+    """Ends a scikit-learn search or cross-validation in which the device could not serve a fit.
+
+    scikit-learn turns any ``Exception`` into a score of NaN and goes on, and would name as best
+    the best of the candidates that were paid for first. So this, like ``KeyboardInterrupt``, is
+    not one. With ``error_score="raise"``, the error behind it is raised instead.
+    """
+
+
+class DetachedError(ValueError):
+    """New windows need the device, which a pickle has left out."""
+
+
+class EmptyResultError(Exception):
+    """A finished job's result does not hold the outcomes that were ordered."""
+
+
+@contextmanager
+def never_scored() -> Iterator[None]:
+    """Keep scikit-learn from blaming a candidate for the budget, the queue or the store."""
+    try:
+        yield
+    except (BudgetError, JobError, StoreError, DetachedError) as error:
+        # An estimator is not told that it is being scored, so only its callers can show it.
+        if any(
+            frame.f_globals.get("__name__", "").startswith("sklearn.")
+            and frame.f_locals.get("error_score", "raise") != "raise"
+            for frame, *_ in inspect.stack(0)
+        ):
+            raise SearchStoppedError(
+                "The search is stopped, since a candidate could not be scored. Repeating it pays "
+                f"for nothing twice. {error}"
+            ) from error
+        raise
+
+
+def explain(error: Exception, job: str) -> str:
+    """Return what became of a job, and what the user can do."""
+    from qiskit_ibm_runtime import exceptions as ibm
+
+    again = f"call discard({job!r}) on the backend and run again, which pays for its windows anew"
+    stories = {
+        ibm.RuntimeJobTimeoutError: "is still queued or running. Run the same call later to "
+        "collect it",
+        ibm.RuntimeJobMaxTimeoutError: "ran past its time limit and was stopped. Raise "
+        f"max_execution_time in options=, and the budget to cover it, then {again}",
+        ibm.RuntimeJobFailureError: f"failed ({error}). To repeat it, {again}",
+        ibm.RuntimeInvalidStateError: f"was cancelled. To repeat it, {again}",
+        ibm.RuntimeJobNotFound: f"was not found ({error}). Check that the device comes from the "
+        f"account that submitted it. If the job is lost, {again}",
+        EmptyResultError: f"returned an empty or incomplete result. Run again to download it once "
+        f"more. If it stays so, {again}",
+    }
+    story = next(
+        (text for kind, text in stories.items() if isinstance(error, kind)),
+        f"could not be read ({type(error).__name__}: {error}). Check the connection and run the "
+        f"same call again, which submits nothing twice. If it can never be read, {again}",
+    )
+    return f"Job {job} {story}."

@@ -1,14 +1,7 @@
-"""Names for work that hold across processes, so that the same work finds its own results.
-
-A row is named by its window's contents and by how many equal windows came before it in the series.
-So a window is paid for once however a series is cut, and equal windows still get their own shots.
-"""
+"""Names for work that hold across processes, so that the same work finds its own results."""
 
 import hashlib
 import json
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,19 +9,18 @@ from numpy.typing import NDArray
 from qiskit.circuit import Barrier, Delay, QuantumCircuit
 from qiskit.quantum_info import Operator, SparsePauliOp
 
-from ..._typing import RealArray
 from ...circuits import EvolutionGate
 from ...reservoirs import Reservoir
 from ..device import DeviceModel
 
-_DIGITS = 20
+DIGITS = 20
 
 
 def digest(description: Any) -> str:
     """Return a name for nested plain values and arrays, whatever their last few bits are."""
     return hashlib.sha256(
         json.dumps(description, sort_keys=True, default=_plain).encode()
-    ).hexdigest()[:_DIGITS]
+    ).hexdigest()[:DIGITS]
 
 
 def _plain(value: Any) -> Any:
@@ -36,10 +28,11 @@ def _plain(value: Any) -> Any:
         return value.item()
     if not isinstance(value, np.ndarray):
         return repr(value)
-    return [value.shape, hashlib.sha256(_rounded(value.astype(complex)).tobytes()).hexdigest()]
+    return [value.shape, hashlib.sha256(rounded(value.astype(complex)).tobytes()).hexdigest()]
 
 
-def _rounded(values: NDArray[Any]) -> NDArray[Any]:
+def rounded(values: NDArray[Any]) -> NDArray[Any]:
+    """Return the values without the last bits, in which computers differ."""
     return np.ascontiguousarray(np.round(values, 8) + 0.0)  # adding 0 turns -0 into 0
 
 
@@ -106,64 +99,3 @@ def _describe_circuit(circuit: QuantumCircuit) -> list[Any]:
         name = gate.name if instruction.is_standard_gate() else None
         parts.append([name, [circuit.find_bit(q).index for q in instruction.qubits], content])
     return parts
-
-
-@dataclass(frozen=True, eq=False)
-class Windows:
-    """The rows of one call, of all its series.
-
-    Attributes:
-        keys: The name of each row.
-        angles: The encoding angles of all steps, series after series.
-        ends: Where in ``angles`` each row's window ends.
-        lengths: Its number of steps, which is below ``window`` at the start of a series.
-        generators: For each series, what its next state remembers of the windows so far.
-    """
-
-    keys: list[str]
-    angles: RealArray
-    ends: NDArray[np.intp]
-    lengths: NDArray[np.intp]
-    generators: list[dict[str, Any]]
-
-    @classmethod
-    def of(
-        cls,
-        histories: Sequence[RealArray],
-        rows: Sequence[int],
-        generators: Sequence[dict[str, Any] | None],
-        window: int,
-    ) -> "Windows":
-        """Return the windows of the last ``rows`` steps of each history of angles."""
-        keys, names, ends, lengths, offset = [], [], [], [], 0
-        pasts = [str((generator or {}).get("windows", "")) for generator in generators]
-        earlier = {past: Counter(past.split()) for past in set(pasts)}
-        now: dict[str, int] = {}
-        for history, count, past in zip(histories, rows, pasts, strict=True):
-            raw, size, before = _rounded(history).tobytes(), history[0].nbytes, earlier[past]
-            stops = np.arange(len(history) - count, len(history)) + 1
-            for stop in stops.tolist():
-                contents = raw[max(0, stop - window) * size : stop * size]
-                name = hashlib.blake2b(contents, digest_size=_DIGITS // 2).hexdigest()
-                # Never the same count twice in a call, even for series with different pasts.
-                now[name] = max(now.get(name, 0), before.get(name, 0)) + 1
-                names.append(name)
-                keys.append(f"{name}-{now[name]}")
-            ends.append(offset + stops)
-            lengths.append(np.minimum(stops, window))
-            offset += len(history)
-        # A valid NumPy position too, so that a simulator with shots can go on from the state.
-        after = {
-            past: {
-                **np.random.PCG64(len(past) + len(names)).state,
-                "windows": " ".join([past, *names]).strip(),
-            }
-            for past in earlier
-        }
-        angles, following = np.concatenate(histories), [after[past] for past in pasts]
-        return cls(keys, angles, np.concatenate(ends), np.concatenate(lengths), following)
-
-    def parameters(self, rows: NDArray[np.intp]) -> RealArray:
-        """Return the parameter values of rows of one length, oldest step first."""
-        steps = self.ends[rows, None] + np.arange(-self.lengths[rows[0]], 0)
-        return self.angles[steps].reshape(len(rows), -1)

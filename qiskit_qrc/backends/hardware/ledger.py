@@ -1,5 +1,6 @@
 """One call's rows, set against what a store already holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,29 +18,27 @@ class Ledger:
         missing: The rows that no job has.
         lacks_calibration: Whether a readout calibration is wanted and no job has one.
         qubits: The qubits that the work is bound to, if any.
-        spent_seconds: The QPU time of all the store's jobs, whatever they were for.
+        stored_rows: The number of rows that a job has.
     """
 
     records: list[JobRecord]
     missing: NDArray[np.intp]
     lacks_calibration: bool
     qubits: list[int] | None
-    spent_seconds: float
+    stored_rows: int
 
     @classmethod
     def read(
         cls,
         store: Store,
+        records: Sequence[JobRecord],
         experiment: str,
         keys: list[str],
         *,
         qubits: list[int] | None,
-        simulated: bool,
         correct: bool,
     ) -> "Ledger":
-        """Look the rows up in the store."""
-        records = [record for record in store.records() if record.simulated == simulated]
-        spent = sum(record.qpu_seconds for record in records)
+        """Look the rows up in these records of the store."""
         records = [r for r in records if r.experiment == experiment and r.status != "unsent"]
         if qubits is None and records:
             # A readout trained on one line of qubits is wrong on another, however good that is now.
@@ -49,7 +48,7 @@ class Ledger:
             for record in records
             if record.is_live
             and record.qubits == qubits
-            and (store.has_outcomes(record) or not simulated)
+            and (store.has_outcomes(record) or not record.simulated)
         ]
         owners = {key: r.number for r in records for group in r.rows for key in group}
         found = np.array([owners.get(key, 0) for key in keys])
@@ -61,7 +60,8 @@ class Ledger:
             spare = [record for record in records if record.calibrated][:1]
             used = spare + [record for record in used if record not in spare]
             lacks_calibration = not spare
-        return cls(used, np.flatnonzero(found == 0), lacks_calibration, qubits, spent)
+        missing = np.flatnonzero(found == 0)
+        return cls(used, missing, lacks_calibration, qubits, len(keys) - len(missing))
 
     @property
     def is_complete(self) -> bool:

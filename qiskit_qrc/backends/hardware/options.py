@@ -35,8 +35,13 @@ def physical_options(options: Any) -> dict[str, Any]:
     return dict(options.model_dump(exclude=bookkeeping, exclude_defaults=True))
 
 
+def chosen_time_limit(options: Any) -> int | None:
+    """Return the user's own ``max_execution_time``, from either of its two places."""
+    return options.max_execution_time or options.environment.max_execution_time or None
+
+
 def executions(options: Any, shots: int) -> tuple[int, int]:
-    """Return how many random variants of a circuit the service runs, and the shots of each."""
+    """Return how many random variants of a circuit the service runs, and their shots in all."""
     from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
 
     twirling = options.twirling
@@ -45,4 +50,4 @@ def executions(options: Any, shots: int) -> tuple[int, int]:
     variants, each = calculate_twirling_shots(
         shots, twirling.num_randomizations, twirling.shots_per_randomization
     )
-    return int(variants), int(each)
+    return int(variants), int(variants * each)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -10,7 +11,9 @@ from ..._resources import require_memory
 from ..._typing import RealArray
 from ...reservoirs import Observables, Reservoir
 from ..device import Setting, measurement_settings
+from ..device.compilation import REGISTER
 from ..state import ReservoirResult
+from .errors import EmptyResultError
 from .store import Bits, JobRecord, Store
 
 #: Up to this many qubits, shots are counted into a histogram first.
@@ -57,6 +60,23 @@ class Readout:
                 "choose other qubits=."
             )
         return cls(slopes, offsets, (1 - means**2) / bits.shape[1])
+
+
+def ordered_bits(record: JobRecord, result: Any) -> tuple[Bits, Bits]:
+    """Return a Sampler result's outcomes and calibration, if all that was ordered is there."""
+    count, size = record.circuits, record.bytes_per_shot
+    shapes = [(len(rows),) for rows in record.rows for _ in range(count)]
+    try:
+        arrays = [pub.data[REGISTER].array for pub in result]
+        shots = arrays[0].shape[-2]
+    except (TypeError, KeyError, IndexError, AttributeError):
+        raise EmptyResultError from None
+    expected = [(*shape, shots, size) for shape in [*shapes, *[()] * 2 * record.calibrated]]
+    if not shots or [array.shape for array in arrays] != expected:
+        raise EmptyResultError
+    groups = [np.stack(arrays[first : first + count], 1) for first in range(0, len(shapes), count)]
+    outcomes = np.concatenate([np.empty((0, count, shots, size), np.uint8), *groups])
+    return outcomes, np.array(arrays[len(shapes) :], np.uint8)
 
 
 def read_features(

@@ -1,10 +1,9 @@
 """How jobs reach a real device and are found again."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 from qiskit.primitives import BackendSamplerV2
 from qiskit.providers import BackendV2
@@ -14,9 +13,6 @@ from qiskit_aer.backends.aerbackend import AerBackend
 
 from .errors import JobError
 from .store import JobRecord
-
-#: Takes a job's PUBs and its record, and returns the job's id.
-Submit: TypeAlias = Callable[[list[Any], JobRecord], str]
 
 
 def is_simulator(device: BackendV2) -> bool:
@@ -29,20 +25,22 @@ def is_simulator(device: BackendV2) -> bool:
 class Service:
     """Any provider's ``BackendV2``, whose jobs only the process that sent them can follow."""
 
+    #: Whether the service stops a job at its time limit, and reports what it has charged.
+    keeps_time = False
     _sent: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, device: BackendV2) -> None:
         self._device = device
 
     @contextmanager
-    def opened(self, seconds_left: float, seconds_planned: float) -> Iterator[Submit]:
-        """Yield the function that submits a job."""
+    def opened(self, seconds: int) -> Iterator[str | None]:
+        """Span the submissions of one call, and yield the id of its session if it has one."""
+        yield None
 
-        def submit(pubs: list[Any], record: JobRecord) -> str:
-            self._sent[record.tag] = BackendSamplerV2(backend=self._device).run(pubs)
-            return record.tag
-
-        yield submit
+    def send(self, pubs: list[Any], tag: str, time_limit: int | None) -> str:
+        """Submit a job, and return its id."""
+        self._sent[tag] = BackendSamplerV2(backend=self._device).run(pubs)
+        return tag
 
     def find(self, tag: str) -> str | None:
         """Return the id of the job with this tag, or ``None`` if the service has no such job."""
@@ -60,7 +58,7 @@ class Service:
         """Whether the job is known to be queued or running."""
         return job_id in self._sent and not self._sent[job_id].in_final_state()
 
-    def charged(self, job_id: str) -> float | None:
+    def charged(self, record: JobRecord) -> float | None:
         """Return the QPU seconds that a finished job took, if they are known."""
         return None
 
@@ -68,51 +66,51 @@ class Service:
 class RuntimeService(Service):
     """IBM's service, through the account that the device came from."""
 
+    keeps_time = True
+
     def __init__(self, device: BackendV2, mode: str, options: Any) -> None:
         super().__init__(device)
-        self._mode, self._options = mode, options
+        self._mode, self._options, self._destination = mode, options, device
 
     @contextmanager
-    def opened(self, seconds_left: float, seconds_planned: float) -> Iterator[Submit]:
-        """Yield the function that submits a job. A closed batch or session finishes its jobs."""
-        from qiskit_ibm_runtime import Batch, Sampler, Session
+    def opened(self, seconds: int) -> Iterator[str | None]:
+        """Open the batch, or a session of at most ``seconds``. Its jobs outlive its closing."""
+        from qiskit_ibm_runtime import Batch, Session
 
-        group = None
+        if self._mode == "job":
+            yield None
+            return
+        is_session = self._mode == "session"
         try:
-            if self._mode == "batch":
-                group = Batch(self._device)
-            elif self._mode == "session":  # charged by the clock, which is held to the budget
-                limit = math.ceil(seconds_left) if math.isfinite(seconds_left) else None
-                group = Session(self._device, max_time=limit)
+            group = Session(self._device, max_time=seconds) if is_session else Batch(self._device)
         except Exception as error:
             raise JobError(
                 f"No {self._mode} could be opened ({error}), and nothing was submitted. Check the "
                 "connection, or use mode='job'. The Open Plan has no sessions."
             ) from error
-
-        def submit(pubs: list[Any], record: JobRecord) -> str:
-            options = self._options.model_copy(deep=True)
-            options.environment.job_tags = [*options.environment.job_tags, record.tag]
-            if not (options.max_execution_time or options.environment.max_execution_time):
-                options.max_execution_time = _time_limit(
-                    record.qpu_seconds, seconds_left / seconds_planned
-                )
-            sampler = Sampler(self._device if group is None else group, options)
-            return str(sampler.run(pubs).job_id())
-
+        self._destination = group
         try:
-            yield submit
+            yield group.session_id if is_session else None
         finally:
-            if group is not None:
-                with suppress(Exception):  # the service closes an idle one by itself
-                    group.close()
+            with suppress(Exception):  # the service closes an idle one by itself
+                group.close()
+
+    def send(self, pubs: list[Any], tag: str, time_limit: int | None) -> str:
+        """Submit a job, and return its id."""
+        from qiskit_ibm_runtime import Sampler
+
+        options = self._options.model_copy(deep=True)
+        options.environment.job_tags = [*options.environment.job_tags, tag]
+        options.max_execution_time = time_limit
+        job = Sampler(self._destination, options).run(pubs)
+        with suppress(Exception):  # the job has arrived, whether or not it can be listed
+            return _keep_one(self._tagged(tag, job))
+        return str(job.job_id())
 
     def find(self, tag: str) -> str | None:
         """Return the id of the job with this tag, or ``None`` if the service has no such job."""
-        jobs = self._device.service.jobs(
-            job_tags=[tag], instance=self._device._instance, descending=False, include_mocks=True
-        )
-        return str(jobs[0].job_id()) if jobs else None
+        jobs = self._tagged(tag)
+        return _keep_one(jobs) if jobs else None
 
     def result(self, job_id: str, timeout: float | None) -> Any:
         """Wait for a job, and return its ``PrimitiveResult``."""
@@ -127,21 +125,42 @@ class RuntimeService(Service):
         except RuntimeJobNotFound:
             return False
 
-    def charged(self, job_id: str) -> float | None:
-        """Return the QPU seconds that a finished job took, if they are known."""
-        with suppress(Exception):  # the estimate then stands
-            usage = self._device.service.job(job_id).metrics()["usage"]
-            if usage["status"] != "pending":
-                return float(usage["qpu_charge_time_seconds"])
+    def charged(self, record: JobRecord) -> float | None:
+        """Return the QPU seconds that a finished job or its session took, if they are known."""
+        from qiskit_ibm_runtime import Session
+
+        service = self._device.service
+        with suppress(Exception):  # the job then still counts at its limit
+            if record.session_id is not None:
+                details = Session.from_id(record.session_id, service).details()
+                return float(details["usage_time"]) if details["state"] == "closed" else None
+            job = service.job(record.job_id)
+            if job.in_final_state():
+                usages = [copy.metrics()["usage"] for copy in self._tagged(record.tag, job)]
+                if all(usage["status"] != "pending" for usage in usages):
+                    return float(sum(usage["qpu_charge_time_seconds"] for usage in usages))
         return None
 
+    def _tagged(self, tag: str, *known: Any) -> list[Any]:
+        """Return the jobs with this tag, newest first, including those that are not yet listed."""
+        listed = self._device.service.jobs(
+            job_tags=[tag], instance=self._device._instance, descending=True, include_mocks=True
+        )
+        return list({job.job_id(): job for job in [*known, *listed]}.values())
 
-def _time_limit(estimate: float, slack: float) -> int:
-    """Return when the service stops a job, if the budget has ``slack`` times the plan left.
 
-    A job that is stopped is charged and returns nothing, so it always gets a quarter more.
+def _keep_one(copies: list[Any]) -> str:
+    """Return the id of the copy of a job that has come furthest, and cancel the others.
+
+    IBM's client repeats a submission that is answered with a 5xx error, though it may have arrived.
     """
-    return math.ceil(min(estimate * max(slack, 1.25), 3 * estimate + 30, 10800))
+    if len(copies) > 1:
+        ranks = {"DONE": 0, "RUNNING": 1, "ERROR": 3, "CANCELLED": 3}
+        copies = sorted(copies, key=lambda job: ranks.get(job.status(), 2))
+    for job in copies[1:]:
+        with suppress(Exception):  # it has ended, and its charge is counted
+            job.cancel()
+    return str(copies[0].job_id())
 
 
 def service_for(device: BackendV2, mode: str, options: Any) -> Service:
@@ -153,35 +172,6 @@ def service_for(device: BackendV2, mode: str, options: Any) -> Service:
     if mode != "job" or options.model_dump(exclude_defaults=True):
         raise ValueError(f"{device.name} is not an IBM device, so it takes no mode= or options=.")
     return Service(device)
-
-
-def explain(error: Exception, job: str) -> str:
-    """Return what became of a job, and what the user can do."""
-    from qiskit_ibm_runtime import exceptions as ibm
-
-    again = f"call discard({job!r}) on the backend and run again, which pays for its windows anew"
-    stories = {
-        ibm.RuntimeJobTimeoutError: "is still queued or running. Run the same call later to "
-        "collect it",
-        ibm.RuntimeJobMaxTimeoutError: "ran past its time limit and was stopped. Raise "
-        f"max_execution_time in options=, then {again}",
-        ibm.RuntimeJobFailureError: f"failed ({error}). To repeat it, {again}",
-        ibm.RuntimeInvalidStateError: f"was cancelled. To repeat it, {again}",
-        ibm.RuntimeJobNotFound: f"was not found ({error}). Check that the device comes from the "
-        f"account that submitted it. If the job is lost, {again}",
-        EmptyResultError: f"returned an empty or incomplete result. Run again to download it once "
-        f"more. If it stays so, {again}",
-    }
-    story = next(
-        (text for kind, text in stories.items() if isinstance(error, kind)),
-        f"could not be read ({type(error).__name__}: {error}). Check the connection and run the "
-        f"same call again, which submits nothing twice. If it can never be read, {again}",
-    )
-    return f"Job {job} {story}."
-
-
-class EmptyResultError(Exception):
-    """A finished job's result does not hold the outcomes that were ordered."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ The runtime's local mode samples each reset, which is slow and shares random num
 Here Aer's density-matrix method gives each row's exact probabilities, from which shots are drawn.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -20,6 +19,9 @@ from ..device import DeviceCircuits
 from ..device.compilation import REGISTER
 from ..device.noise import DeviceNoise
 
+#: Gates times entries of the density matrix in one call of Aer, which Ctrl-C cannot interrupt.
+_CALL_SIZE = 2**27
+
 
 class Simulation:
     """Runs a plan's PUBs under the device's noise, on just the qubits in use."""
@@ -32,18 +34,24 @@ class Simulation:
             method="density_matrix", enable_truncation=False, fusion_enable=False
         )
 
-    def run(self, pubs: Iterable[SamplerPub], rng: np.random.Generator) -> PrimitiveResult:
-        """Return what a Sampler job's ``result()`` would."""
+    def run(
+        self, pubs: Iterable[SamplerPub], rng: np.random.Generator, done: Callable[[int], object]
+    ) -> PrimitiveResult:
+        """Return what a Sampler job's ``result()`` would, telling ``done`` of finished circuits."""
         width, results = len(self._qubits), []
         # As in a BitArray, the last byte holds the first bits.
         codes = np.arange(2**width, dtype=">u4").view(np.uint8).reshape(-1, 4)[:, -width // 8 :]
         for pub in pubs:
-            drawn = [rng.choice(len(row), pub.shots, p=row) for row in self._probabilities(pub)]
+            drawn = []
+            for rows in self._probabilities(pub):
+                drawn += [rng.choice(len(row), pub.shots, p=row) for row in rows]
+                done(len(rows))
             bits = BitArray(codes[np.reshape(drawn, (*pub.shape, pub.shots))], width)
             results.append(SamplerPubResult(DataBin(shape=pub.shape, **{REGISTER: bits})))
         return PrimitiveResult(results)
 
-    def _probabilities(self, pub: SamplerPub) -> RealArray:
+    def _probabilities(self, pub: SamplerPub) -> Iterator[RealArray]:
+        """Yield the distribution of each row's outcomes, for some rows at a time."""
         width, placed = len(self._qubits), pub.circuit
         circuit = QuantumCircuit(width)
         local = {
@@ -55,11 +63,16 @@ class Simulation:
                 circuit.append(instruction.replace(qubits=qubits), copy=False)
         circuit = self._noise.fuse(circuit)
         circuit.append(SaveProbabilities(width), circuit.qubits)
-        binds: Any = None
-        if circuit.num_parameters:
-            values = pub.parameter_values.as_array(circuit.parameters)
-            binds = [dict(zip(circuit.parameters, values.T.tolist(), strict=True))]
-        result = self._aer.run(circuit, shots=1, parameter_binds=binds).result()
+        values = pub.parameter_values.as_array(circuit.parameters).reshape(pub.size, -1)
+        count = max(1, _CALL_SIZE // (len(circuit) * 4 ** max(width, 5)))
+        for first in range(0, len(values), count):
+            yield self._run(circuit, values[first : first + count])
+
+    def _run(self, circuit: QuantumCircuit, values: RealArray) -> RealArray:
+        binds = [dict(zip(circuit.parameters, values.T.tolist(), strict=True))]
+        result = self._aer.run(
+            circuit, shots=1, parameter_binds=binds if values.size else None
+        ).result()
         if not result.success:
             raise RuntimeError(f"The Aer run failed: {result.status}")
         exact = np.array([run.data.probabilities for run in result.results])

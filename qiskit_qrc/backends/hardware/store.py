@@ -20,7 +20,11 @@ from .errors import StoreError
 from .identity import digest
 
 #: Stores of every released format must stay readable; docs/hardware.md describes it.
-FORMAT = 1
+FORMAT = 2
+#: Format 1 lacks the last three fields of a record, whose defaults say what it meant.
+_READABLE = (1, FORMAT)
+#: More than an outcomes file takes beyond its bits.
+_HEADER_BYTES = 4096
 Bits = NDArray[np.uint8]
 
 
@@ -37,13 +41,17 @@ class JobRecord:
         tag: The tag by which the service finds it if the id was never received.
         device: The device's name.
         simulated: Whether the device is a local simulator.
-        qpu_seconds: The estimate, until the service reports what it charged.
+        qpu_seconds: The estimate, until the service reports what it charged. The first job of a
+            session bears the whole session's time, and the others have 0.
         qubits: The device's qubit for each of the reservoir's.
         experiment: Names the reservoir, the device, the shots and the options.
         rows: The names of its windows, in groups of one length.
         circuits: The circuits of each window: virtual nodes times settings.
         calibrated: Whether it ends with the two circuits that calibrate the readout.
         charged: Whether ``qpu_seconds`` is the service's final figure.
+        limit_seconds: The most that the service can charge for it, if it was given a time limit.
+        session_id: The session whose time it bears, if any.
+        shots: The shots of each circuit, or 0 in a record of format 1.
     """
 
     number: int
@@ -59,6 +67,19 @@ class JobRecord:
     circuits: int = field(repr=False)
     calibrated: bool = field(repr=False)
     charged: bool = False
+    limit_seconds: float | None = None
+    session_id: str | None = field(default=None, repr=False)
+    shots: int = field(default=0, repr=False)
+
+    @property
+    def held_seconds(self) -> float:
+        """The part of the budget that is held for it until its charge is known."""
+        return 0.0 if self.charged or self.status == "unsent" else self.limit_seconds or 0.0
+
+    @property
+    def bytes_per_shot(self) -> int:
+        """The bytes into which one shot's bits are packed."""
+        return -(-len(self.qubits) // 8)
 
     @property
     def name(self) -> str:
@@ -110,10 +131,10 @@ class Store:
         path = self._path(number, "json")
         try:
             content = json.loads(path.read_text())
-            if content["format"] != FORMAT:
+            if content["format"] not in _READABLE:
                 raise StoreError(
                     f"{path} has store format {content['format']!r}, and this version of "
-                    f"qiskit-qrc reads format {FORMAT}. Use the version that wrote it."
+                    f"qiskit-qrc reads formats up to {FORMAT}. Use the version that wrote it."
                 )
             if content["checksum"] != digest(content["job"]) or content["job"]["number"] != number:
                 raise ValueError("its checksum does not match")
@@ -138,6 +159,20 @@ class Store:
         """Whether the job's outcomes have arrived."""
         return self._path(record.number, "npz").exists()
 
+    @contextmanager
+    def room_for(self, record: JobRecord) -> Iterator[None]:
+        """Hold disk space for a job's outcomes, since a private job can be downloaded only once."""
+        circuits = sum(map(len, record.rows)) * record.circuits + 2 * record.calibrated
+        partial = _partial(self._path(record.number, "npz"))
+        try:
+            with self._writing():
+                size = circuits * record.shots * record.bytes_per_shot
+                partial.write_bytes(bytes(size + _HEADER_BYTES))
+            yield
+        finally:
+            with self._writing():
+                partial.unlink(missing_ok=True)
+
     def write_outcomes(self, record: JobRecord, outcomes: Bits, calibration: Bits) -> None:
         """Keep packed bits: ``(rows, circuits, shots, bytes)`` and ``(2, shots, bytes)``."""
         arrays: dict[str, Any] = {"format": FORMAT, "tag": record.tag}
@@ -150,7 +185,7 @@ class Store:
         path = self._path(record.number, "npz")
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                if (arrays["format"], arrays["tag"]) != (FORMAT, record.tag):
+                if arrays["format"] not in _READABLE or arrays["tag"] != record.tag:
                     raise ValueError("it belongs to another job")
                 bits = np.asarray(arrays[part])
                 if arrays[f"{part}_checksum"] != _checksum(bits):
@@ -161,19 +196,21 @@ class Store:
         except Exception as error:  # zipfile and NumPy answer damage with a dozen kinds
             again = "simulates the job" if record.simulated else f"downloads job {record.name}"
             raise StoreError(
-                f"{path} is damaged ({error}). Nothing was submitted. Move that file away, and the "
-                f"next run {again} again at no cost."
+                f"{path} is damaged ({error}). Move that file away, and the next run {again} again "
+                "at no cost."
             ) from None
 
     def _path(self, number: int, suffix: str) -> Path:
         return self.folder / f"job-{number:06}.{suffix}"
 
     def _replace(self, path: Path, write: Callable[[IO[bytes]], object]) -> None:
-        partial = path.with_name(f".{path.name}.partial")
+        partial = _partial(path)
         with self._writing():
             try:
-                with partial.open("wb") as file:
+                partial.touch()
+                with partial.open("r+b") as file:  # over the space that is held for it, if any
                     write(file)
+                    file.truncate()
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(path)
@@ -196,6 +233,10 @@ class Store:
                 f"The store {self.folder} cannot be written ({error}). Make it a folder with room "
                 "and permission to write, then make the same call again: it submits nothing twice."
             ) from None
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
 
 
 def _checksum(bits: Bits) -> str:

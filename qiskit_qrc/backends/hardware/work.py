@@ -1,57 +1,42 @@
 """One call of the hardware backend, from its windows to their features."""
 
-from collections.abc import Sequence
+import time
 from dataclasses import astuple
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from qiskit_aer import AerSimulator
 
 from ..._typing import RealArray
 from ...reservoirs import Reservoir
-from ..device import DeviceCircuits, DeviceModel, encoding_angles
-from ..state import ReservoirState
+from ..device import DeviceCircuits, DeviceModel
+from ..device.line import UnusableQubitsError
 from . import dispatch
+from .budget import Budget
+from .collection import collect
 from .errors import BudgetError
-from .identity import Windows, describe_noise, describe_reservoir, digest
+from .identity import describe_noise, describe_reservoir, digest
 from .ledger import Ledger
-from .options import physical_options, sampler_options
+from .options import chosen_time_limit, physical_options, sampler_options
 from .outcomes import read_features
+from .packing import Packer
 from .plan import HardwarePlan
+from .service import Service
+from .simulation import Simulation
 from .store import JobRecord
+from .windows import Windows
 
 if TYPE_CHECKING:
     from .backend import HardwareBackend
 
-#: IBM's usual pause between shots, for devices that state none.
-_REP_DELAY = 250e-6
-
-
-def windows_of(
-    reservoir: Reservoir,
-    histories: Sequence[RealArray],
-    rows: Sequence[int],
-    states: Sequence[ReservoirState],
-    window: int,
-) -> Windows:
-    """Return the windows of the last ``rows`` inputs of each history."""
-    angles = [encoding_angles(reservoir, history) for history in histories]
-    return Windows.of(angles, rows, [state.generator for state in states], int(window))
-
 
 class Work:
-    """The last ``rows`` inputs of each history, on one backend."""
+    """Some windows of one reservoir, on one backend."""
 
-    def __init__(
-        self,
-        backend: "HardwareBackend",
-        reservoir: Reservoir,
-        histories: Sequence[RealArray],
-        rows: Sequence[int],
-        states: Sequence[ReservoirState],
-    ) -> None:
-        self._backend, self._reservoir, self._store = backend, reservoir, backend.open_store()
+    def __init__(self, backend: "HardwareBackend", reservoir: Reservoir, windows: Windows) -> None:
+        self._backend, self._reservoir, self._windows = backend, reservoir, windows
+        self._store = backend.open_store()
         self._options = sampler_options(backend.options, backend.shots)
-        self.windows = windows_of(reservoir, histories, rows, states, backend.window)
         formula, device = backend.product_formula, backend.device
         description: list[Any] = [
             device.name,
@@ -67,77 +52,119 @@ class Work:
             description += [self._seed, describe_noise(DeviceModel.of(device))]
         self._experiment = digest(description)
 
-    def plan(self, ledger: Ledger | None = None, min_signal: float = 0.0) -> HardwarePlan:
-        """Compile the reservoir, and cut the rows that the store lacks into jobs."""
-        backend, device = self._backend, self._backend.attached_device()
-        ledger = ledger or self._ledger()
-        model = DeviceModel.of(device)
-        return HardwarePlan(
-            DeviceCircuits(self._reservoir, model, ledger.qubits, backend.product_formula),
-            self.windows,
-            ledger.missing,
-            shots=int(backend.shots),
-            options=self._options,
-            rep_delay=self._options.execution.rep_delay
-            or getattr(device, "default_rep_delay", None)
-            or _REP_DELAY,
-            calibrate=bool(backend.correct_readout) and not ledger.is_complete,
-            spent_seconds=ledger.spent_seconds,
-            max_qpu_seconds=backend.budget,
-            min_signal=min_signal,
-        )
+    def plan(self) -> HardwarePlan:
+        """Return what would be submitted now, counting the charges that have become known."""
+        records = self._records()
+        if self._service is not None:
+            records = [dispatch.with_charge(record, self._service) for record in records]
+        ledger = self._ledger(records)
+        try:
+            packer = self._packer(ledger, min_signal=0.0)
+        except UnusableQubitsError:
+            if not ledger.is_complete:
+                raise
+            packer = None
+        return self._plan(ledger, packer, records)
 
     def submit(self) -> list[JobRecord]:
         """Submit what is missing, and return all the jobs that the rows come from."""
-        ledger = self._ledger()
+        ledger, store = self._ledger(self._records()), self._store
         if ledger.is_complete and all(record.job_id for record in ledger.records):
             return ledger.records
-        service = None if self._backend.is_simulated else self._backend._connect()
+        service, name = self._service, self._backend.device.name
         # Held from the look at the store to the last record, so that two processes neither submit
         # the same rows nor each spend what is left of the budget.
-        with self._store.lock():
+        with store.lock():
             if service is not None:
-                name = self._backend.device.name
-                ours = [r for r in self._store.records() if r.device == name and not r.simulated]
-                dispatch.settle(self._store, ours, service)
-                dispatch.reconcile(
-                    self._store, [r for r in ours if r.status == "submitting"], service
-                )
-            ledger = self._ledger()
+                sent = [r for r in self._records() if r.device == name]
+                dispatch.reconcile(store, [r for r in sent if r.status == "submitting"], service)
+            ledger = self._ledger(self._records())
             if not ledger.is_complete:
-                plan = self.plan(ledger, self._backend.min_signal)
-                self._check_budget(plan)
+                packer = self._packer(ledger, self._backend.min_signal)
+                plan = self._affordable_plan(ledger, packer)
                 if service is None:
-                    dispatch.simulate(self._store, plan, self._experiment, self._seed)
+                    simulation = Simulation(packer.circuits)
+                    dispatch.simulate(store, plan, self._experiment, simulation, self._seed)
                 else:
-                    dispatch.submit(self._store, plan, self._experiment, service)
-            return self._ledger().records
+                    dispatch.submit(store, plan, self._experiment, service)
+            return self._ledger(self._records()).records
 
     def run(self) -> tuple[RealArray, RealArray, tuple[str, ...]]:
         """Return the features, their standard errors, and the ids of their jobs."""
         records, backend = self.submit(), self._backend
-        dispatch.collect(self._store, records, backend._connect, backend.timeout)
+        collect(self._store, records, backend._connect, backend.timeout)
         features, errors = read_features(
-            self._store, records, self.windows.keys, self._reservoir, backend.correct_readout
+            self._store, records, self._windows.keys, self._reservoir, backend.correct_readout
         )
         return features, errors, tuple(record.name for record in records)
 
-    def _ledger(self) -> Ledger:
+    @cached_property
+    def _service(self) -> Service | None:
+        return None if self._backend.is_simulated else self._backend._connect()
+
+    def _records(self) -> list[JobRecord]:
+        """Return the jobs that share the budget: simulated and real ones are kept apart."""
+        simulated = self._backend.is_simulated
+        return [record for record in self._store.records() if record.simulated == simulated]
+
+    def _ledger(self, records: list[JobRecord]) -> Ledger:
         given = self._backend.qubits
         return Ledger.read(
             self._store,
+            records,
             self._experiment,
-            self.windows.keys,
+            self._windows.keys,
             qubits=None if given is None else list(map(int, given)),
-            simulated=self._backend.is_simulated,
             correct=self._backend.correct_readout,
         )
 
-    def _check_budget(self, plan: HardwarePlan) -> None:
-        if plan.spent_seconds + plan.qpu_seconds > plan.max_qpu_seconds:
-            raise BudgetError(
-                f"This run needs about {plan.qpu_seconds:,.1f} QPU seconds, and the store has used "
-                f"{plan.spent_seconds:,.1f} of max_qpu_seconds={plan.max_qpu_seconds:g}. Nothing "
-                "was submitted. Use fewer rows, shots or virtual nodes, read 'z_zz', which needs "
-                f"one setting, or raise max_qpu_seconds.\n{plan!r}"
-            )
+    def _packer(self, ledger: Ledger, min_signal: float) -> Packer:
+        backend, device = self._backend, self._backend.attached_device()
+        model, formula = DeviceModel.of(device), backend.product_formula
+        return Packer(
+            DeviceCircuits(self._reservoir, model, ledger.qubits, formula),
+            self._windows,
+            device,
+            shots=int(backend.shots),
+            options=self._options,
+            min_signal=min_signal,
+        )
+
+    def _plan(
+        self, ledger: Ledger, packer: Packer | None, records: list[JobRecord]
+    ) -> HardwarePlan:
+        backend, enforced = self._backend, self._service is not None and self._service.keeps_time
+        budget = Budget(
+            backend.budget,
+            records,
+            enforced=enforced,
+            session=enforced and backend.mode == "session",
+            chosen_limit=chosen_time_limit(self._options),
+        )
+        correct = bool(backend.correct_readout)
+        return HardwarePlan(backend.device.name, ledger, budget, packer, correct=correct)
+
+    def _affordable_plan(self, ledger: Ledger, packer: Packer) -> HardwarePlan:
+        """Return the plan, or raise ``BudgetError``. The store's lock must be held."""
+        for may_wait in (True, False):
+            if self._service is not None:
+                dispatch.settle(self._store, self._records(), self._service)
+            records = self._records()
+            plan = self._plan(ledger, packer, records)
+            if plan.within_budget:
+                return plan
+            # A charge is reported a little after the result, as between a fit and its prediction.
+            if not (may_wait and any(r.held_seconds and r.status == "done" for r in records)):
+                break
+            time.sleep(dispatch.PATIENCE_SECONDS)
+        held = (
+            f" Of that, {plan.held_seconds:,.0f} s are held for jobs that are not yet billed, and "
+            "what they do not use comes free then."
+        )
+        raise BudgetError(
+            f"This run can take {plan.limit_seconds:,.1f} QPU seconds, and the store has used "
+            f"{plan.spent_seconds:,.1f} of max_qpu_seconds={plan.max_qpu_seconds:g}."
+            f"{held if plan.held_seconds else ''} Nothing was submitted. Use fewer rows, shots or "
+            "virtual nodes, read 'z_zz', which needs one setting, or raise max_qpu_seconds."
+            f"\n{plan!r}"
+        )

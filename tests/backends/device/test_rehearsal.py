@@ -8,6 +8,7 @@ from qiskit_aer.noise import NoiseModel, depolarizing_error
 import qiskit_qrc as qrc
 from qiskit_qrc.analysis import rank_reservoirs
 from qiskit_qrc.backends import resolve_backend
+from qiskit_qrc.backends.device import measurement_settings
 from qiskit_qrc.circuits import EncodingGate
 from tests.reference import FAMILIES, make_reservoir
 from tests.stand_in import fake
@@ -57,7 +58,9 @@ def test_it_is_aers_own_simulation_of_the_planned_circuits():
     state = hardware.state_after(reservoir, U[:2])
     plan, expected = hardware.plan(reservoir, U[2:3], state=state), np.zeros(15)
     flips = np.array([device.target["measure"][(qubit,)].error for qubit in plan.qubits])
-    for pub, setting in zip(plan.pubs, plan.compiled.settings, strict=True):
+    for pub, setting in zip(
+        plan.pubs, measurement_settings(reservoir.readout().paulis), strict=True
+    ):
         circuit = pub.parameter_values.bind(pub.circuit, (0,)).remove_final_measurements(False)
         circuit = transpile(
             circuit, device, optimization_level=0, scheduling_method="alap", layout_method="trivial"

@@ -1,13 +1,13 @@
 import pytest
 
 import qiskit_qrc as qrc
-from qiskit_qrc.backends.hardware import dispatch, plan
+from qiskit_qrc.backends.hardware import dispatch, packing
 from tests.stand_in import StandInService
 
 
 @pytest.fixture(autouse=True)
-def _no_waiting_for_the_listing(monkeypatch):
-    monkeypatch.setattr(dispatch, "LISTING_SECONDS", 0)
+def _no_waiting_for_the_service(monkeypatch):
+    monkeypatch.setattr(dispatch, "PATIENCE_SECONDS", 0)
 
 
 @pytest.fixture
@@ -27,4 +27,4 @@ def reservoir():
 
 @pytest.fixture
 def three_rows_a_job(monkeypatch):
-    monkeypatch.setitem(plan.LIMITS, "executions", 3 * 64)
+    monkeypatch.setitem(packing.LIMITS, "executions", 3 * 64)

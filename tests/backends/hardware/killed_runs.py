@@ -12,7 +12,7 @@ from qiskit.transpiler.passes.synthesis.plugin import HighLevelSynthesisPluginMa
 from qiskit.transpiler.preset_passmanagers.plugin import PassManagerStagePluginManager
 
 import qiskit_qrc as qrc
-from qiskit_qrc.backends.hardware import plan
+from qiskit_qrc.backends.hardware import packing
 from tests.stand_in import StandInService, fake
 
 INPUTS = np.linspace(0.1, 0.9, 6)
@@ -37,7 +37,7 @@ def run(folder, last_moment=-1):
 
 
 if __name__ == "__main__":
-    plan.LIMITS["executions"] = 3 * 64
+    packing.LIMITS["executions"] = 3 * 64
     # Loaded once for all children. Nothing may start Qiskit's threads, which a fork would lose.
     loaded = PassManagerStagePluginManager(), HighLevelSynthesisPluginManager(), qrc.HardwareBackend
     fake("FakeManilaV2").properties()

@@ -1,12 +1,15 @@
 """A store of format 1, as it was released. It must open for ever, so never write it anew."""
 
+import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import qiskit_qrc as qrc
+from qiskit_qrc.backends.hardware.identity import digest
 
 RELEASED = Path(__file__).with_name("format_1")
 INPUTS = [0.25, 0.5, 0.5, 0.5]
@@ -29,3 +32,22 @@ def test_a_released_store_gives_its_features_at_no_cost(hardware, service, name)
     assert result.features == pytest.approx(np.loadtxt(RELEASED / f"{name}.txt"), abs=1e-6)
     exact = qrc.DirectBackend(window=2).run(reservoir, INPUTS).features
     assert np.abs((result.features - exact) / result.standard_errors).max() < 4
+
+
+def test_a_released_store_goes_on_in_the_present_format(hardware, service):
+    shutil.copytree(RELEASED, hardware.store)
+    reservoir, before = EXPERIMENTS["free"][0], hardware.jobs()
+    # A job that was still in the queue when the library was upgraded.
+    path = hardware.store / "job-000001.json"
+    job = json.loads(path.read_text())["job"] | {"status": "submitted", "charged": False}
+    path.write_text(json.dumps({"format": 1, "checksum": digest(job), "job": job}))
+    plan = hardware.set_params(shots=128).plan(reservoir, [*INPUTS, 0.1])
+    assert (plan.rows, plan.spent_seconds) == (1, sum(job.qpu_seconds for job in before))
+    for name in ("job000", "job001"):
+        (service.folder / f"{name}.json").write_text('{"options": {"job_tags": []}}')
+    service.usage = 5
+    features = hardware.run(reservoir, [*INPUTS, 0.1]).features
+    assert features[:4] == pytest.approx(np.loadtxt(RELEASED / "free.txt"), abs=1e-6)
+    assert hardware.jobs()[0] == replace(before[0], status="submitted", qpu_seconds=5)
+    files = sorted(hardware.store.glob("*.json"))
+    assert [json.loads(file.read_text())["format"] for file in files] == [2, 1, 2]

@@ -6,7 +6,7 @@ from qiskit import QuantumCircuit
 from qiskit.providers.fake_provider import GenericBackendV2
 
 import qiskit_qrc as qrc
-from qiskit_qrc.backends.hardware import plan as planning
+from qiskit_qrc.backends.hardware import packing
 from qiskit_qrc.circuits import ProductFormula
 from tests.stand_in import fake
 
@@ -78,7 +78,7 @@ def test_few_shots_meet_the_limit_on_control_instructions():
 def test_jobs_hold_every_window_once(steps, window, limit):
     hardware = qrc.HardwareBackend(fake("FakeManilaV2"), window, 1, correct_readout=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(planning.LIMITS, "executions", limit)
+        patch.setitem(packing.LIMITS, "executions", limit)
         plan = hardware.plan(qrc.BrickworkReservoir(2, encoding="angle"), U[:steps] / 2)
     assert all(sum(pub.size for pub in plan.job_pubs(job)) <= limit for job in plan.planned_jobs)
     sent = [row for pub in plan.pubs if pub.shape for row in pub.parameter_values.as_array()]

@@ -14,9 +14,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import qiskit_qrc as qrc
 from qiskit_qrc.backends import JobError, StoreError
+from qiskit_qrc.backends.hardware import simulation
 from tests.backends.hardware import killed_runs
-from tests.stand_in import StandInService
+from tests.stand_in import StandInService, fake
 
 U = killed_runs.INPUTS
 pytestmark = pytest.mark.usefixtures("three_rows_a_job")
@@ -135,8 +137,8 @@ def test_damaged_outcomes_are_named_and_can_be_downloaded_again(hardware, servic
 def test_another_store_format_is_refused(hardware, reservoir):
     hardware.submit(reservoir, U[:1])
     path = hardware.store / "job-000001.json"
-    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 2}))
-    with pytest.raises(StoreError, match="format 2"):
+    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 3}))
+    with pytest.raises(StoreError, match="format 3"):
         hardware.run(reservoir, U)
 
 
@@ -181,6 +183,36 @@ def test_a_full_disk_is_named_and_costs_nothing(hardware, service, reservoir, mo
     assert hardware.run(reservoir, U[:2]).job_ids == ("job000",)
 
 
+def test_a_private_job_is_not_downloaded_onto_a_full_disk(hardware, service, reservoir):
+    resource = pytest.importorskip("resource")
+    hardware.set_params(options={"environment": {"private": True}}).submit(reservoir, U[:3])
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, before[1]))
+    try:
+        with pytest.raises(StoreError, match="cannot be written"):
+            hardware.run(reservoir, U[:3])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert not list(hardware.store.glob(".*partial"))
+    assert hardware.run(reservoir, U[:3]).job_ids == ("job000",)
+    assert service.job("job000").result() is None
+
+
+def test_a_simulation_returns_to_python_between_rows(reservoir, monkeypatch):
+    """Ctrl-C is seen only there."""
+
+    def run():
+        return qrc.HardwareBackend(fake("FakeManilaV2"), 1, 64, seed=0).run(reservoir, U).features
+
+    expected, sizes, aer = run(), [], simulation.Simulation._run
+    monkeypatch.setattr(simulation, "_CALL_SIZE", 1)
+    monkeypatch.setattr(
+        simulation.Simulation, "_run", lambda *given: sizes.append(len(given[2])) or aer(*given)
+    )
+    assert np.array_equal(run(), expected)
+    assert sizes == [1] * len(U)
+
+
 def test_a_read_only_store_gives_what_it_has(hardware, service, reservoir, monkeypatch):
     def refuse(*arguments, **options):
         raise PermissionError(errno.EACCES, "Permission denied")
@@ -198,6 +230,7 @@ def test_a_read_only_store_gives_what_it_has(hardware, service, reservoir, monke
     [
         ("queued", ValueError, "still queued"),
         ("offline", JobError, "could not be asked"),
+        ("cut off", JobError, "nothing was discarded"),
         (None, ValueError, "has its outcomes"),
     ],
 )

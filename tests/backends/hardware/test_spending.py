@@ -14,7 +14,6 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import qiskit_qrc as qrc
-from qiskit_qrc.backends import BudgetError
 from qiskit_qrc.backends.device import compilation
 from qiskit_qrc.backends.hardware.identity import describe_reservoir, digest
 from tests.reference import FAMILIES, make_reservoir
@@ -100,6 +99,17 @@ def test_a_store_keeps_to_its_qubits(hardware, reservoir, monkeypatch):
     assert hardware.plan(reservoir, U[:4]).qubits == hardware.jobs()[0].qubits != [0, 1]
 
 
+def test_stored_work_is_planned_and_read_after_its_qubits_break(hardware, service, reservoir):
+    features, qubits = hardware.run(reservoir, U[:2]).features, hardware.jobs()[0].qubits
+    hardware.device.target["measure"][(qubits[0],)].error = 1
+    plan = hardware.plan(reservoir, U[:2])
+    assert (plan.jobs, plan.stored_rows, plan.pubs, list(plan.qubits)) == (0, 2, [], qubits)
+    assert "out of service" in str(plan)
+    assert np.array_equal(hardware.run(reservoir, U[:2]).features, features)
+    with pytest.raises(ValueError, match="not all present, working"):
+        hardware.plan(reservoir, U[:3])
+
+
 def test_turning_the_correction_on_pays_for_the_calibration_only(hardware, service, reservoir):
     hardware.run(reservoir, U[:3])
     for _ in range(2):
@@ -117,24 +127,6 @@ def test_an_estimator_and_a_search_pay_for_each_window_once(hardware, service, r
         X, y
     )
     assert service.circuits_run() == 30
-
-
-def test_the_budget_covers_the_life_of_a_store(hardware, service, reservoir):
-    assert hardware.budget == 300
-    hardware.set_params(max_qpu_seconds=5)
-    for seed in range(2):
-        clone(hardware).run(reservoir.set_params(seed=seed), U[:2])
-    with pytest.raises(BudgetError, match=r"has used 4\.1 of max_qpu_seconds=5"):
-        clone(hardware).run(reservoir.set_params(seed=2), U[:2])
-    assert len(service.accepted) == 2
-    hardware.set_params(max_qpu_seconds=0).run(reservoir.set_params(seed=0), U[:2])
-
-
-def test_what_the_service_charged_replaces_the_estimate(hardware, service, reservoir):
-    hardware.run(reservoir, U[:2])
-    service.usage = 299  # the service reports it some time after the job
-    with pytest.raises(BudgetError, match="299"):
-        hardware.run(reservoir, U[:3])
 
 
 def test_copies_share_the_device_and_nothing_written_holds_the_token(hardware, service, reservoir):
@@ -166,14 +158,13 @@ def test_a_relative_store_survives_a_change_of_directory(service, reservoir, tmp
 
 @pytest.mark.parametrize("mode", ["batch", "session"])
 @pytest.mark.usefixtures("three_rows_a_job")
-def test_a_batch_or_session_spans_a_call(hardware, service, reservoir, mode, monkeypatch):
-    closed = []
-    monkeypatch.setattr(qiskit_ibm_runtime.Session, "close", lambda self: closed.append(self))
+def test_a_batch_or_session_spans_a_call(hardware, service, reservoir, mode):
     hardware.set_params(mode=mode).run(reservoir, U[:6])
     assert len(service.accepted) == 2
-    assert [(type(group).__name__.lower(), group._max_time) for group in closed] == [
-        (mode, 300 if mode == "session" else None)
-    ]
+    (group,) = service.sessions.values()
+    assert (group["mode"], group["max_ttl"], group["accepting_jobs"]) == (
+        ("dedicated", 30, False) if mode == "session" else ("batch", None, False)
+    )
 
 
 def test_options_reach_the_service_and_the_cost(hardware, service, reservoir):
@@ -268,13 +259,3 @@ def test_series_with_different_pasts_each_get_their_row(hardware, reservoir):
     exact = qrc.DirectBackend(window=2).run(reservoir, [0.2, 0.2]).features[1]
     assert rows == pytest.approx(np.array([exact, exact]), abs=0.1)
     assert not np.array_equal(*rows)
-
-
-@pytest.mark.parametrize(("budget", "limit"), [(300, 37), (20, 10), (4.2, 3)])
-@pytest.mark.usefixtures("three_rows_a_job")
-def test_the_service_stops_jobs_at_their_share_of_the_budget(
-    hardware, service, reservoir, budget, limit
-):
-    """Each job is estimated at 2.05 s, and always gets a quarter more."""
-    hardware.set_params(window=1, max_qpu_seconds=budget).submit(reservoir, U[:6])
-    assert [job["options"]["max_execution_time"] for job in service.accepted] == [limit, limit]

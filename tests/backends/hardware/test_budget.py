@@ -1,0 +1,162 @@
+"""The budget holds whatever the service charges within the limits that it was given."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from joblib import parallel_config
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
+
+import qiskit_qrc as qrc
+from qiskit_qrc.backends import BudgetError, JobError
+from qiskit_qrc.backends.hardware import SearchStoppedError, dispatch
+from qiskit_qrc.backends.hardware.budget import Budget
+
+U = np.random.default_rng(0).random(12)
+X, SPLIT = U[:, None], [(np.arange(8), np.arange(8, 12))]
+
+
+def limits(service):
+    return [job["options"]["max_execution_time"] for job in service.accepted]
+
+
+def test_the_budget_covers_the_life_of_a_store(hardware, service, reservoir):
+    assert hardware.budget == 300
+    service.usage = 2
+    hardware.set_params(max_qpu_seconds=6)
+    for seed in range(2):
+        clone(hardware).run(reservoir.set_params(seed=seed), U[:2])
+    with pytest.raises(BudgetError, match=r"has used 4\.0 of max_qpu_seconds=6"):
+        clone(hardware).run(reservoir.set_params(seed=2), U[:2])
+    assert len(service.accepted) == 2
+    hardware.set_params(max_qpu_seconds=0).run(reservoir.set_params(seed=0), U[:2])
+
+
+def test_what_the_service_charged_replaces_the_estimate(hardware, service, reservoir):
+    hardware.run(reservoir, U[:2])
+    service.usage = 299  # the service reports it some time after the job
+    with pytest.raises(BudgetError, match="299"):
+        hardware.run(reservoir, U[:3])
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.floats(2, 5400), min_size=1, max_size=4),
+    st.floats(0, 50_000) | st.just(math.inf),
+    st.booleans(),
+    st.none() | st.integers(1, 20_000),
+)
+def test_limits_fit_the_budget_whenever_any_could(estimates, total, session, chosen):
+    found = Budget(total, [], True, session, chosen).time_limits(estimates)
+    least = [min(math.ceil(1.25 * seconds), chosen or math.inf) for seconds in estimates]
+    assert all(low <= x <= min(chosen or 10800, 10800) for low, x in zip(least, found, strict=True))
+    assert (sum(found) + session * max(found) <= total) == (
+        sum(least) + session * max(least) <= total
+    )
+
+
+@pytest.mark.parametrize(
+    ("budget", "options", "limit"),
+    [(300, None, 15), (20, None, 6), (6, None, 3), (21, {"max_execution_time": 5000}, 10)],
+)
+@pytest.mark.usefixtures("three_rows_a_job")
+def test_the_service_stops_jobs_at_their_share(
+    hardware, service, reservoir, budget, options, limit
+):
+    """Each job is estimated at 2.05 s."""
+    hardware.set_params(window=1, max_qpu_seconds=budget, options=options)
+    assert hardware.plan(reservoir, U[:6]).limit_seconds == 2 * limit
+    hardware.submit(reservoir, U[:6])
+    assert limits(service) == [limit, limit]
+
+
+def test_a_run_that_fits_only_if_the_estimate_is_right_is_refused(hardware, service, reservoir):
+    plan = hardware.set_params(max_qpu_seconds=2.5).plan(reservoir, U[:2])
+    assert plan.qpu_seconds < 2.5
+    assert not plan.within_budget
+    assert "does not fit" in str(plan)
+    with pytest.raises(BudgetError, match=r"can take 3\.0"):
+        hardware.run(reservoir, U[:2])
+    assert not service.accepted
+
+
+def test_queued_calls_share_the_budget_until_they_are_billed(hardware, service, reservoir):
+    hardware.set_params(max_qpu_seconds=20)
+    service.usage, service.states = 0, {f"job00{number}": "queued" for number in range(3)}
+    for rows in (1, 2, 3):
+        hardware.submit(reservoir, U[:rows])
+    with pytest.raises(BudgetError, match="20 s are held"):
+        hardware.submit(reservoir, U[:4])
+    assert limits(service) == [11, 6, 3]
+    service.usage, service.states = 2, {}
+    assert hardware.plan(reservoir, U[:4]).spent_seconds == 6
+    assert not any(job.charged for job in hardware.jobs())  # a plan writes nothing
+    assert len(hardware.submit(reservoir, U[:4])) == 4
+
+
+def test_a_charge_that_comes_late_is_waited_for(hardware, service, reservoir, monkeypatch):
+    hardware.set_params(max_qpu_seconds=5).run(reservoir, U[:1])
+    monkeypatch.setattr(dispatch.time, "sleep", lambda seconds: setattr(service, "usage", 2))
+    hardware.submit(reservoir, U[:2])
+    assert limits(service) == [4, 3]
+
+
+@pytest.mark.usefixtures("three_rows_a_job")
+def test_a_session_counts_by_the_clock(hardware, service, reservoir):
+    service.usage = 2
+    hardware.set_params(mode="session", max_qpu_seconds=100).run(reservoir, U[:6])
+    session = service.sessions["session0"]
+    assert hardware.plan(reservoir, U).held_seconds == session["max_ttl"] + max(limits(service))
+    session.update(state="closed", elapsed_time=27)
+    plan = hardware.plan(reservoir, U)
+    assert (plan.spent_seconds, plan.held_seconds) == (27, 0)
+    hardware.submit(reservoir, U[:7])
+    assert [job.qpu_seconds for job in hardware.jobs()[:2]] == [27, 0]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kept"),
+    [("queued", "queued", "job001"), ("running", "queued", "job000")],
+)
+@pytest.mark.parametrize("cut_off", [False, True])
+def test_a_job_that_the_client_sent_twice_runs_once(
+    hardware, service, reservoir, first, second, kept, cut_off
+):
+    service.copies, service.states = 2, {"job000": first, "job001": second}
+    if cut_off:
+        service.hook = lambda now: now == "after" and 1 / 0
+        with pytest.raises(JobError):
+            hardware.submit(reservoir, U[:2])
+    assert hardware.submit(reservoir, U[:2]) == [kept]
+    assert [job for job, state in service.states.items() if state != "cancelled"] == [kept]
+
+
+def test_a_second_copy_that_ran_is_counted(hardware, service, reservoir):
+    service.copies, service.usage = 2, 3
+    hardware.run(reservoir, U[:2])
+    assert [job.qpu_seconds for job in hardware.jobs()] == [6]
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_search_does_not_choose_among_those_it_could_pay(hardware, service, reservoir, jobs):
+    service.usage = 2
+    model = qrc.ReservoirRegressor(reservoir, hardware.set_params(max_qpu_seconds=7))
+    search = GridSearchCV(model, {"reservoir__g": [0.1, 0.9]}, cv=SPLIT, refit=False, n_jobs=jobs)
+    with parallel_config("threading"), pytest.raises(SearchStoppedError, match="not fit"):
+        search.fit(X, U)
+    assert not hasattr(search, "best_params_")
+
+
+def test_a_queued_job_is_no_score(hardware, service, reservoir):
+    service.states["job001"] = "queued"  # the prediction's
+    model = qrc.ReservoirRegressor(reservoir, hardware.set_params(timeout=0))
+    with pytest.raises(SearchStoppedError, match="job001 is still queued"):
+        cross_validate(model, X, U, cv=SPLIT, scoring=["r2", "neg_mean_squared_error"])
+    with pytest.raises(JobError):
+        cross_val_score(model, X, U, cv=SPLIT, error_score="raise")
+    service.states.clear()
+    assert np.isfinite(cross_val_score(model, X, U, cv=SPLIT)).all()
+    assert len(service.accepted) == 2
