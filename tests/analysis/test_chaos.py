@@ -1,4 +1,5 @@
 import numpy as np
+import openfermion
 import pytest
 from qiskit.quantum_info import SparsePauliOp
 
@@ -62,3 +63,54 @@ def test_symmetry_sectors_are_kept_apart():
 def test_too_few_levels_are_refused():
     with pytest.raises(ValueError, match="three distinct levels"):
         level_spacing_ratio(qrc.SYKReservoir(2))
+
+
+def ratio_within(matrix, charges):
+    """Return the mean ratio in the joint eigenspaces of these commuting Hermitian matrices."""
+    values, vectors = np.linalg.eigh(sum(np.pi**n * each for n, each in enumerate(charges)))
+    ratios = []
+    for basis in np.split(vectors, np.flatnonzero(np.diff(values) > 1e-8) + 1, axis=1):
+        gaps = np.diff(np.linalg.eigvalsh(basis.conj().T @ matrix @ basis))
+        ratios.extend(np.minimum(gaps[1:], gaps[:-1]) / np.maximum(gaps[1:], gaps[:-1]))
+    return np.mean(ratios)
+
+
+def tilted_ising(bonds, width):
+    fields = [(axis, [q], h) for q in range(width) for axis, h in (("X", 0.9045), ("Z", 0.809))]
+    return SparsePauliOp.from_sparse_list([("ZZ", bond, 1) for bond in bonds] + fields, width)
+
+
+def test_a_ring_is_split_by_momentum():
+    ring = tilted_ising([(q, (q + 1) % 7) for q in range(7)], 7)
+    labels = [f"{state:07b}" for state in range(128)]
+    shift = np.eye(128)[[int(label[1:] + label[0], 2) for label in labels]]
+    mirror = np.eye(128)[[int(label[::-1], 2) for label in labels]]
+    at_rest = sum(np.linalg.matrix_power(shift, n) for n in range(7)) / 7
+    expected = ratio_within(ring.to_matrix(), [1j * (shift - shift.T), at_rest @ mirror])
+    assert level_spacing_ratio(ring) == pytest.approx(expected)
+
+
+def test_a_square_lattice_is_chaotic():
+    bonds = [(q, q + 1) for q in range(9) if q % 3 < 2] + [(q, q + 3) for q in range(6)]
+    assert level_spacing_ratio(tilted_ising(bonds, 9)) == pytest.approx(0.53, abs=0.03)
+
+
+@pytest.mark.parametrize("order", [lambda mode, _: mode, openfermion.up_then_down])
+def test_a_hubbard_chain_is_split_by_its_spin(order):
+    chain = openfermion.fermi_hubbard(4, 1, 1.0, 2.0, periodic=False)
+    for mode, energy in enumerate(np.repeat([0.3, -0.8, 0.55, 0.1], 2)):
+        chain += openfermion.number_operator(8, mode, energy)
+    charges = openfermion.number_operator(8), openfermion.sz_operator(4)
+    matrix, *charges = (
+        openfermion.get_sparse_operator(each, 8).toarray()
+        for each in (chain, *charges, openfermion.s_squared_operator(4))
+    )
+    found = level_spacing_ratio(openfermion.reorder(chain, order))
+    assert found == pytest.approx(ratio_within(matrix, charges))
+
+
+def test_phases_of_the_basis_states_hide_no_symmetry():
+    ring = tilted_ising([(q, (q + 1) % 6) for q in range(6)], 6)
+    phases = np.exp(2j * np.pi * np.random.default_rng(0).random(64))
+    turned = phases[:, None] * ring.to_matrix() * phases.conj()
+    assert level_spacing_ratio(turned) == pytest.approx(level_spacing_ratio(ring))
