@@ -72,3 +72,9 @@ def test_estimators_learn_with_it():
     wave = np.sin(0.4 * np.arange(305))
     forecast = qrc.ReservoirForecaster(ExchangeChain()).fit(wave[:300]).forecast(5)
     np.testing.assert_allclose(forecast, wave[300:], atol=0.1)
+
+
+@pytest.mark.parametrize("seed", [None, np.random.default_rng(0)])
+def test_a_seed_that_would_redraw_the_evolution_is_refused(seed):
+    with pytest.raises(ValueError, match="seed must be an integer"):
+        ExchangeChain(seed=seed)

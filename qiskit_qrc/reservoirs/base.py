@@ -22,7 +22,10 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
 
     A reservoir is a description: it holds no state, and has scikit-learn's ``get_params`` and
     ``set_params``. A family stores its arguments unchanged under their own names, calls
-    :meth:`validate`, and implements ``_evolution``.
+    :meth:`validate`, and implements ``_evolution``. A random one takes an integer ``seed``.
+
+    Qubits are in Qiskit's order: qubit 0 is the last Kronecker factor and the last letter of a
+    label. It is the first input qubit, and the first in the Jordan-Wigner order.
 
     Attributes:
         num_qubits: The number of qubits ``N``, input qubits included.
@@ -51,6 +54,8 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
                 f"input_qubits must be at most num_qubits={num_qubits}, got {self.input_qubits}."
             )
         check_integer("virtual_nodes", self.virtual_nodes)
+        # None or a generator would draw another reservoir each time that the evolution is built.
+        check_integer("seed", getattr(self, "seed", 0), 0)
         resolve_encoding(self.encoding)
         if isinstance(self.observables, str):
             check_set_name(self.observables)
@@ -134,7 +139,10 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
         return self._spread(self.encoding_gate.check_domain(check_series("inputs", inputs)))
 
     def input_states(self, inputs: RealArray) -> RealArray | ComplexArray:
-        """Return the input qubits' joint states: ``(..., input_qubits)`` to ``(..., 2^that)``."""
+        """Return the input qubits' joint states: ``(..., input_qubits)`` to ``(..., 2^that)``.
+
+        Channel 0 goes onto qubit 0, the last Kronecker factor.
+        """
         inputs = as_floats("inputs", inputs)
         if inputs.shape[-1:] != (self.input_qubits,):
             raise ValueError(

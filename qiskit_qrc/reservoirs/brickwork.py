@@ -55,7 +55,6 @@ class BrickworkReservoir(Reservoir):
         check_integer("num_qubits", self.num_qubits, 2)
         check_real("g", self.g)
         check_integer("layers", self.layers)
-        check_integer("seed", self.seed, 0)
         super().validate()
 
     def _evolution(self, fraction: float) -> QuantumCircuit:

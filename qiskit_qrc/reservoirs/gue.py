@@ -4,10 +4,10 @@ from typing import Any
 
 from ..circuits import EncodingGate
 from ..hamiltonians import Hamiltonian, gue_matrix
-from .hamiltonian import RandomHamiltonianFamily
+from .hamiltonian import HamiltonianFamily
 
 
-class GUEReservoir(RandomHamiltonianFamily):
+class GUEReservoir(HamiltonianFamily):
     """A fully chaotic reservoir, with ``H`` from the Gaussian unitary ensemble (Eq. S34).
 
     Args:

@@ -7,7 +7,7 @@ import joblib
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
-from .._checks import check_integer, check_real
+from .._checks import check_real
 from ..circuits import EncodingGate, EvolutionGate
 from ..hamiltonians import Hamiltonian, as_hamiltonian, as_pauli_sum, count_qubits
 from .base import Reservoir
@@ -20,7 +20,7 @@ class HamiltonianFamily(Reservoir):
 
     @abstractmethod
     def _hamiltonian(self) -> Hamiltonian:
-        """Return ``H`` as a ``SparsePauliOp`` or a matrix."""
+        """Return ``H``, in any form that :class:`HamiltonianReservoir` takes."""
 
     def validate(self) -> None:
         """Raise ``ValueError`` if the parameters describe no reservoir."""
@@ -34,7 +34,7 @@ class HamiltonianFamily(Reservoir):
         )
 
     def hamiltonian_operator(self) -> SparsePauliOp:
-        """Return ``H``."""
+        """Return ``H`` as a sum of Pauli strings, with qubit 0 as the last letter."""
         return as_pauli_sum(self._hamiltonian())
 
     def _evolution(self, fraction: float) -> QuantumCircuit:
@@ -96,14 +96,3 @@ class HamiltonianReservoir(HamiltonianFamily):
         if digest != self._converted[0]:
             self._converted = digest, as_hamiltonian(self.hamiltonian)
         return self._converted[1]
-
-
-class RandomHamiltonianFamily(HamiltonianFamily):
-    """The base of families whose Hamiltonian is one seeded draw from an ensemble."""
-
-    seed: int
-
-    def validate(self) -> None:
-        """Raise ``ValueError`` if the parameters describe no reservoir."""
-        check_integer("seed", self.seed, 0)
-        super().validate()

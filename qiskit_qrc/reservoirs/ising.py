@@ -5,10 +5,10 @@ from typing import Any
 from .._checks import check_real
 from ..circuits import EncodingGate
 from ..hamiltonians import Hamiltonian, ising
-from .hamiltonian import RandomHamiltonianFamily
+from .hamiltonian import HamiltonianFamily
 
 
-class IsingReservoir(RandomHamiltonianFamily):
+class IsingReservoir(HamiltonianFamily):
     """The fully connected Ising model ``H = Σ_(i<j) J_ij X_i X_j + Σ_i h_i Z_i``.
 
     Args:

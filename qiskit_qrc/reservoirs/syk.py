@@ -5,10 +5,10 @@ from typing import Any
 from .._checks import check_integer, check_real
 from ..circuits import EncodingGate
 from ..hamiltonians import Hamiltonian, syk
-from .hamiltonian import RandomHamiltonianFamily
+from .hamiltonian import HamiltonianFamily
 
 
-class SYKReservoir(RandomHamiltonianFamily):
+class SYKReservoir(HamiltonianFamily):
     """The paper's reservoir: ``H = cos θ H2 + sin θ H4`` with ``g = tan θ`` (Eq. 12).
 
     Args:
