@@ -8,6 +8,7 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 from qiskit.circuit import Gate, ParameterExpression, QuantumCircuit
+from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import Operator
 
 from .._checks import as_floats, check_real, name_rows
@@ -15,6 +16,8 @@ from .._typing import ComplexArray, RealArray
 
 #: How far outside its domain an input may be and still count as rounding, float32's included.
 _ROUNDING = 1e-6
+#: Qiskit takes a gate with one of these names for its own, whatever the definition says.
+_TAKEN = {*get_standard_gate_name_mapping(), "unitary"}
 
 
 class EncodingGate(Gate):  # type: ignore[misc]
@@ -27,6 +30,7 @@ class EncodingGate(Gate):  # type: ignore[misc]
         value: The input, a number or a Qiskit ``Parameter``.
     """
 
+    #: The name in circuits. One of Qiskit's own, such as ``"rx"``, gets the suffix ``_encoding``.
     gate_name: ClassVar[str] = "encode"
     #: The closed interval of inputs that can be encoded.
     domain: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
@@ -34,7 +38,8 @@ class EncodingGate(Gate):  # type: ignore[misc]
     def __init__(self, value: float | ParameterExpression, label: str | None = None) -> None:
         if not isinstance(label, str | None):
             raise ValueError(f"label must be text or None, got {label!r:.80}.")
-        super().__init__(self.gate_name, 1, [value], label=label)
+        name = f"{self.gate_name}_encoding" if self.gate_name in _TAKEN else self.gate_name
+        super().__init__(name, 1, [value], label=label)
 
     @staticmethod
     def rotation(value: Any) -> Any:

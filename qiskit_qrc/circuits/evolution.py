@@ -42,7 +42,7 @@ class EvolutionGate(Gate):  # type: ignore[misc]
         return float(self.params[0])
 
     def spectrum(self) -> tuple[RealArray, ComplexArray]:
-        """Return the ascending energies and the eigenvectors (columns)."""
+        """Return the ascending energies, and the eigenvectors as columns in Qiskit's order."""
         sectors, size = self._sectors(), 2**self.num_qubits
         energies, vectors = np.empty(size), np.zeros((size, size), dtype=complex)
         for states, levels, basis in sectors:

@@ -114,3 +114,12 @@ def test_a_faulty_encoding_is_named():
         qrc.AerDensityBackend().run(qrc.SYKReservoir(2, encoding=Numeric), [0.5])
     with pytest.raises(ValueError, match="not finite at -1"):
         qrc.DirectBackend().run(qrc.SYKReservoir(2, encoding=Numeric), [0.5, -1])
+
+
+def test_an_encoding_with_the_name_of_a_standard_gate_keeps_its_definition():
+    class Named(AngleEncodingGate):
+        gate_name = "ry"
+
+    circuit = QuantumCircuit(1)
+    circuit.append(Named(0.3), [0])
+    assert Operator(transpile(circuit, basis_gates=["rz", "sx"])).equiv(Named(0.3).definition)
