@@ -71,6 +71,7 @@ SPECIAL = {
     "bootstrap_interval": {"draws": [1, 2, 4]},
     "diagnose": {"steps": 300},
     "find_edge_of_chaos": {"couplings": [0, 1], "draws": 1},
+    "forgetting_bound": {"contraction": 0.5},
     "from_device": {"device": AerSimulator()},
     "input_states": {"inputs": [[0.3]]},
     "mean_interval": {"by": "lag", "value": "influence"},

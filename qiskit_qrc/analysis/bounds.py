@@ -7,7 +7,7 @@ import numpy as np
 from .._checks import as_floats, check_real
 from ..backends import ExactMoments
 from ..backends.base import check_reservoir
-from ..reservoirs import Reservoir
+from ..reservoirs import GUEReservoir, Reservoir
 from ..targets import Target
 
 
@@ -56,7 +56,7 @@ def forgetting_bound(
     first_influence: float,
     lags: Any,
     *,
-    contraction: float = 0.5,
+    contraction: float | None = None,
     ridge: float = 1e-4,
 ) -> Any:
     """Return Theorem 1's bound on an ensemble's mean performance, in the form of Eq. (S56).
@@ -68,13 +68,24 @@ def forgetting_bound(
         reservoir: Any member of the ensemble; it supplies the observables.
         first_influence: The ensemble's mean ``I_1``.
         lags: A lag ``τ`` of at least 1, or an array of them.
-        contraction: ``α``, the mean retention plus :func:`decorrelation_error`. The default is
-            its limit for large GUE reservoirs. Small ones keep more, and need their own.
+        contraction: ``α``, the mean retention plus :func:`decorrelation_error`. It may be left
+            out for a ``GUEReservoir`` with four or more memory qubits and ``time ≥ 2^(N/2)``, and
+            is then the theorem's limit, 1/2. Other reservoirs keep more.
         ridge: The readout's penalty.
     """
     steps = as_floats("lags", lags) - 1
     if not (steps >= 0).all():
         raise ValueError(f"lags must be at least 1, got {lags!r:.80}.")
+    check_reservoir(reservoir)
+    if contraction is None:
+        large = reservoir.memory_qubits >= 4 and isinstance(reservoir, GUEReservoir)
+        if not large or abs(reservoir.get_params()["time"]) < 2 ** (reservoir.num_qubits / 2):
+            raise ValueError(
+                "The influence halves at each step only in a GUEReservoir with four or more memory "
+                "qubits and time of at least 2^(N/2). For this one, pass the largest ratio of "
+                "retention_ratios or lag_influence as contraction=."
+            )
+        contraction = 0.5
     decay = check_real("contraction", contraction, 0) ** steps
     first = check_real("first_influence", first_influence, 0)
     return influence_bound(reservoir, first * decay, ridge)

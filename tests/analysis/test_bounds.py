@@ -47,11 +47,19 @@ def test_theorem_1_bounds_the_gue_and_tends_to_equation_7():
     bound = analysis.forgetting_bound(reservoirs[0], influence[0], lags, contraction=alpha, ridge=1)
     scores = [[each.performance(targets.delay(lag), 1) for lag in lags] for each in ensemble]
     assert (np.mean(scores, axis=0) < bound).all()
-    late = analysis.forgetting_bound(reservoirs[0], 0.1, 60)
-    assert late == pytest.approx(2 * 0.1 / (1e-4 / 16) * 0.5**59, rel=1e-9, abs=0)
+    late = analysis.forgetting_bound(qrc.GUEReservoir(5), 0.1, 60)
+    assert late == pytest.approx(2 * 0.1 / (1e-4 / 32) * 0.5**59, rel=1e-9, abs=0)
 
 
 def test_edges_of_the_envelope():
     assert analysis.ridge_envelope([0, 2], 0).tolist() == [0, 1]
     with pytest.raises(ValueError, match="at least 0"):
         analysis.ridge_envelope(-1, 1)
+
+
+@pytest.mark.parametrize(
+    "reservoir", [qrc.SYKReservoir(6), qrc.GUEReservoir(4), qrc.GUEReservoir(6, time=1)]
+)
+def test_halving_is_not_assumed_of_a_reservoir_that_keeps_more(reservoir):
+    with pytest.raises(ValueError, match="contraction="):
+        analysis.forgetting_bound(reservoir, 0.1, 20)
