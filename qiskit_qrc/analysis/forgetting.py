@@ -23,7 +23,8 @@ _ECHO_HISTORIES = 4
 def lag_influence(reservoir: Reservoir, max_lag: int = 10, **options: Any) -> pd.DataFrame:
     """Return the exact ``I_τ = E ‖ρ - ρ'‖² / 2`` of redrawing the input ``τ`` steps ago (Eq. 4).
 
-    The columns are ``lag``, ``influence`` and ``retention``, which is ``I_(τ+1) / I_τ``.
+    The columns are ``lag`` (``τ``, from 1: lag 0 is the present input), ``influence`` and
+    ``retention``, which is ``I_(τ+1) / I_τ``.
     ``options`` go to :class:`~qiskit_qrc.ExactMoments`. Beyond its sizes, use :func:`paired_runs`.
     """
     lags = np.arange(1, check_integer("max_lag", max_lag) + 1)
@@ -37,7 +38,8 @@ def retention(reservoir: Reservoir, difference: Any, *, distribution: Any = None
     Args:
         reservoir: Any reservoir.
         difference: A traceless Hermitian operator on the memory qubits: a matrix, a Pauli label
-            or a ``SparsePauliOp``. The retention of 0 is 0.
+            or a ``SparsePauliOp``, whose qubit 0 is the first memory qubit. The retention of 0
+            is 0.
         distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
     """
     step = DifferenceMap(reservoir, distribution, 1, 0, "cpu")
@@ -76,6 +78,9 @@ def paired_runs(
         seed: Picks the inputs.
         device: ``"cpu"`` or ``"cuda"``.
         precision: ``"single"`` is faster, and changes the retention by about 1e-6.
+
+    Returns:
+        The columns of :func:`lag_influence`, and the ``standard_error`` of the influence.
     """
     lags = np.arange(1, check_integer("max_lag", max_lag) + 1)
     check_integer("washout", washout, 0)
@@ -100,7 +105,9 @@ def paired_runs(
     # Relative to the largest, so that the ratio outlives the influence's underflow.
     weights = np.exp(logs - np.nan_to_num(logs.max(axis=1, keepdims=True)))
     after = np.sum(weights * step.to_host(kept), axis=1)
-    return _table(lags, np.exp(logs).mean(axis=1) / 2, after, weights.sum(axis=1))
+    influences = np.exp(logs) / 2
+    table = _table(lags, influences.mean(axis=1), after, weights.sum(axis=1))
+    return table.assign(standard_error=pd.DataFrame(influences).sem(axis=1))
 
 
 def _table(lags: Any, influence: Any, after: Any, before: Any) -> pd.DataFrame:

@@ -37,6 +37,8 @@ def plot_forgetting(
 ) -> Axes:
     """Draw the influence of an input against its lag, on a logarithmic axis.
 
+    A sampled influence has bars of one standard error.
+
     Args:
         tables: From ``analysis.lag_influence`` or ``paired_runs``, or a dict of such by name.
         ax: Where to draw; ``None`` makes a figure.
@@ -46,7 +48,10 @@ def plot_forgetting(
         check_table(t, ["lag", "influence"], "analysis.lag_influence") for t in named.values()
     ]
     ax = axes_or_new(ax)
-    lines = [ax.plot(table["lag"], table["influence"], marker=".")[0] for table in checked]
+    lines = [
+        ax.errorbar(table["lag"], table["influence"], table.get("standard_error"), marker=".")
+        for table in checked
+    ]
     if any((table["influence"] > 0).any() for table in checked):
         ax.set_yscale("log", nonpositive="mask")
     if isinstance(tables, Mapping):

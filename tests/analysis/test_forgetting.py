@@ -157,3 +157,12 @@ def test_a_failed_draw_is_not_left_out_of_a_mean():
     table = analysis.sweep(lambda g, seed: [1, np.nan, 2][seed], {"g": [0]}, draws=3)
     with pytest.raises(ValueError, match="NaN or infinity in row 1"):
         analysis.mean_interval(table, "g")
+
+
+def test_the_standard_error_of_paired_runs_is_their_spread_over_seeds():
+    runs = [
+        analysis.paired_runs(qrc.GUEReservoir(2), 1, histories=64, washout=5, seed=seed).iloc[0]
+        for seed in range(30)
+    ]
+    spread = np.std([run["influence"] for run in runs], ddof=1)
+    assert np.mean([run["standard_error"] for run in runs]) == pytest.approx(spread, rel=0.3)
