@@ -3,6 +3,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.linalg
+from openfermion import fermi_hubbard
 from qiskit.quantum_info import SparsePauliOp
 from scipy import stats
 from sklearn.exceptions import NotFittedError
@@ -112,3 +113,12 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(ValueError, match=message):
             diagnose(subject, **options)
+
+
+def test_a_hubbard_chain_needs_an_input_qubit_for_each_spin():
+    chain = fermi_hubbard(2, 1, 1.0, 3.0, chemical_potential=0.4, periodic=False)
+    found = diagnose(qrc.HamiltonianReservoir(chain, 1.3), steps=500)
+    assert "input_qubits" in found.advice[0]
+    assert "time" not in found.advice[0]
+    assert len(found.title) < 100
+    assert diagnose(qrc.HamiltonianReservoir(chain, 1.3, input_qubits=2), steps=500).forgetting

@@ -17,11 +17,16 @@ def reservoir_advice(found: Diagnosis, reservoir: Reservoir, uses_shots: bool) -
     """Yield what to change about the reservoir, the gravest first."""
     knobs = [name for name in ("g", "time", "layers") if name in reservoir.get_params()]
     strength = " or ".join(knobs) or "the coupling between input and memory qubits"
-    if found.window is None and found.forgetting.memory_time > _SLOW:
-        pace = "forgets very slowly" if found.forgetting.rate else "never forgets"
+    if found.window is None and not found.forgetting.rate:
         yield (
-            f"It {pace}, so features depend on how the run began. Raise {strength}, or give the "
-            "backend a window."
+            "It never forgets, so features depend on how the run began. The inputs cannot change "
+            "some conserved quantity: couple all qubits, break that symmetry, use more "
+            "input_qubits, or give the backend a window."
+        )
+    elif found.window is None and found.forgetting.memory_time > _SLOW:
+        yield (
+            f"It forgets very slowly, so features depend on how the run began. Raise {strength}, "
+            "or give the backend a window."
         )
     elif found.reach < 3 and found.window is not None and found.reach == found.window - 1:
         yield f"window={found.window} limits the memory. Lengthen it if the task needs more past."

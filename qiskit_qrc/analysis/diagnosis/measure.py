@@ -98,7 +98,7 @@ def diagnose(
     independent, surviving = _directions(reservoir, strings, budget)
     ratios = _spacing_ratios(reservoir)
     found = Diagnosis(
-        title=" ".join(repr(reservoir).split()) + place,
+        title=_title(reservoir) + place,
         input_range=(float(input_range[0]), float(input_range[1])),
         window=window,
         shots=budget,
@@ -116,6 +116,12 @@ def diagnose(
     if drive is not None:
         advice += training_advice(found, subject, drive)
     return replace(found, advice=tuple(advice))
+
+
+def _title(reservoir: Reservoir) -> str:
+    """Return the reservoir's ``repr`` on one line, without the middle of a long operator."""
+    text = " ".join(repr(reservoir).split())
+    return text if len(text) <= 160 else f"{text[:60]} … {text[-35:]}"
 
 
 def _range_of(drive: Drive) -> tuple[float, float]:

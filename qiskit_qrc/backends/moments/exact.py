@@ -42,7 +42,7 @@ class ExactMoments:
         device: ``"cpu"`` or ``"cuda"``.
 
     Attributes:
-        mean: The features' mean.
+        mean: The features' mean, of shape ``(features,)``, in the order of a backend's columns.
         feature_names: Their names.
         law: The input distribution.
         channels: The number of independent input channels.
@@ -110,7 +110,7 @@ class ExactMoments:
 
     @property
     def covariance(self) -> RealArray:
-        """The features' covariance ``Σ``, shot noise included."""
+        """The features' covariance ``Σ``, shot noise included; shape ``(features, features)``."""
         return self.covariance_at(self.shots)
 
     def covariance_at(self, shots: int | None) -> RealArray:
@@ -126,7 +126,7 @@ class ExactMoments:
         return sum(term.weight * self._encoded.expectation(term.factors) for term in target.terms)
 
     def target_variance(self, target: Target) -> float:
-        """Return ``Var(y)``."""
+        """Return ``Var(y)``; 0 if it is only rounding error."""
         mean = self.target_mean(target)
         square = sum(
             one.weight * other.weight * self._encoded.expectation(one.factors + other.factors)
@@ -136,7 +136,10 @@ class ExactMoments:
         return variance if variance > 1e-13 * square else 0.0
 
     def cross_covariance(self, target: Target) -> RealArray:
-        """Return ``c = Cov(x, y)`` (Lemma S8, for any target). Shot noise does not change it."""
+        """Return ``c = Cov(x, y)``, of shape ``(features,)`` (Lemma S8, for any target).
+
+        Shot noise does not change it.
+        """
         mean, xp = self.target_mean(target), self._device.xp
         moment = np.zeros(self._weights.shape[1])
         for term in target.terms:

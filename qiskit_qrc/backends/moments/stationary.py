@@ -57,8 +57,8 @@ def fading_powers(mean_map: DeviceArray, xp: Any) -> list[DeviceArray]:
         "The reservoir has no unique stationary state within reach: after "
         f"{2 ** (_MOST_SQUARINGS - 1)} steps it still remembers about {max(1, round(weight))} of "
         f"its memory's {size - 1} operators. They are conserved, oscillate or fade too slowly, "
-        "because the evolution hardly couples them to the input qubits. Couple all qubits, change "
-        "time, add noise=, or use a finite window=."
+        "because the evolution hardly couples them to the input qubits. Couple all qubits, break a "
+        "symmetry, use more input_qubits, change time, add noise=, or use a finite window=."
     )
 
 
