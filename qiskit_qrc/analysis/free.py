@@ -28,7 +28,7 @@ class NormalForm:
     ``Tr(Q_i σ) + φ(u) Tr(R_i σ) - 2 ζ_i z`` for the memory ``σ`` (Lemma S4).
 
     Attributes:
-        q: The operators ``Q_i`` on the memory, of shape ``(features, D, D)``.
+        q: The operators ``Q_i`` on the memory, of shape ``(features, D, D)``, in Qiskit's order.
         r: The operators ``R_i``.
         s: The operators ``S_i``.
         w: The traceless operators ``W_i``, which multiply the present input with the past.
@@ -70,7 +70,8 @@ class NoGo:
     """The outcome of :func:`no_go`. It is true where the obstruction applies.
 
     Attributes:
-        applies: Whether the performance is exactly 0 on every ``z_k h(past)`` with centred ``h``.
+        applies: Whether the theorem makes the performance exactly 0 on every ``z_k h(past)`` with
+            centred ``h``. Where it does not, a symmetry still may.
         coupling: How strongly the features multiply ``z_k`` with the memory, from 0 to about 1.
         reasons: Where it does not apply, the conditions of Theorem 2 that are broken.
     """

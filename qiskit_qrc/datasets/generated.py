@@ -21,7 +21,9 @@ _REDRAWN = 200
 
 
 def narma(steps: int, order: int = 10, *, seed: int = 0) -> tuple[RealArray, RealArray]:
-    """Return NARMA-n, for inputs uniform on [0, 0.5] and zeros before the start.
+    """Return NARMA-n as ``(X, y)``, of shapes ``(steps, 1)`` and ``(steps,)``.
+
+    The inputs are uniform on [0, 0.5], with zeros before the start.
 
     ``y_k = 0.3 y_(k-1) + 0.05 y_(k-1) Σ_(i=1..n) y_(k-i) + 1.5 u_(k-n+1) u_k + 0.1``
 
@@ -53,7 +55,7 @@ def narma(steps: int, order: int = 10, *, seed: int = 0) -> tuple[RealArray, Rea
 
 
 def delayed_memory(steps: int, lag: int = 1, *, seed: int = 0) -> tuple[RealArray, RealArray]:
-    """Return inputs uniform on [0, 1] and ``y_k = u_(k-lag)``."""
+    """Return inputs uniform on [0, 1], of shape ``(steps, 1)``, and ``y_k = u_(k-lag)``."""
     lag = check_integer("lag", lag, 0)
     steps = _check_steps(steps, 16, lag)
     inputs = seeded_generator(seed).random(steps + lag)
@@ -61,7 +63,7 @@ def delayed_memory(steps: int, lag: int = 1, *, seed: int = 0) -> tuple[RealArra
 
 
 def parity(steps: int, bits: int = 2, *, seed: int = 0) -> tuple[RealArray, RealArray]:
-    """Return random bits and the sum modulo 2 of the last ``bits`` of them."""
+    """Return random bits, of shape ``(steps, 1)``, and ``y_k = Σ_(i<bits) u_(k-i)`` modulo 2."""
     bits = check_integer("bits", bits)
     steps = _check_steps(steps, 32, bits)
     inputs = seeded_generator(seed).integers(2, size=steps + bits - 1).astype(float)
@@ -91,7 +93,8 @@ def mackey_glass(steps: int, delay: int = 17, *, seed: int = 0) -> RealArray:
 def lorenz(steps: int, dt: float = 0.02, *, seed: int = 0) -> RealArray:
     """Return ``(x, y, z)`` of the Lorenz system (σ=10, ρ=28, β=8/3) at intervals ``dt``.
 
-    One Lyapunov time is ``1 / 0.9056`` time units. The seed picks the start.
+    The shape is ``(steps, 3)``. One Lyapunov time is ``1 / 0.9056`` time units.
+    The seed picks the start.
     """
     steps, dt = _check_steps(steps, 48), check_real("dt", dt, 1e-6)
 

@@ -103,7 +103,7 @@ def count_qubits(hamiltonian: Hamiltonian) -> int:
 
 
 def as_matrix(hamiltonian: Hamiltonian) -> ComplexArray:
-    """Return the dense matrix, or refuse one that would not fit in memory."""
+    """Return the dense matrix, with qubit 0 as the last Kronecker factor, if it fits in memory."""
     hamiltonian = _converted(hamiltonian)
     if not isinstance(hamiltonian, SparsePauliOp):
         return hamiltonian
@@ -113,7 +113,7 @@ def as_matrix(hamiltonian: Hamiltonian) -> ComplexArray:
 
 
 def as_pauli_sum(hamiltonian: Hamiltonian) -> SparsePauliOp:
-    """Return the Pauli expansion, with no small term dropped."""
+    """Return the Pauli expansion, with qubit 0 as the last letter and no small term dropped."""
     hamiltonian = _converted(hamiltonian)
     if isinstance(hamiltonian, SparsePauliOp):
         return hamiltonian

@@ -12,14 +12,14 @@ from .target import Factor, Target, Term
 
 
 def delay(lag: int, *, channel: int = 0) -> Target:
-    """Return ``u_(k-lag)``."""
+    """Return ``u_(k-lag)``. Lag 0 is the input that row ``k`` has just encoded."""
     return _product([Factor(_raw, lag, channel)], "u")
 
 
 def centered_product(*lags: Any) -> Target:
     """Return ``z_k z_(k-lag)``, or for several lags ``z_k Π z_(k-s)`` (Eq. 14).
 
-    Free reservoirs cannot learn these (Theorem 2).
+    Here ``z = u - 1/2``, and lags are at least 1. Free reservoirs cannot learn these (Theorem 2).
     """
     return _product([Factor(_centered, lag) for lag in (0, *_past_lags(lags))], "z")
 
@@ -30,7 +30,10 @@ def raw_product(*lags: Any) -> Target:
 
 
 def product(functions: Mapping[int, Callable[[RealArray], Any]], *, channel: int = 0) -> Target:
-    """Return ``Π f(u_(k-lag))`` for ``{lag: f}``. Each function takes and returns an array."""
+    """Return ``Π f(u_(k-lag))`` for ``{lag: f}``, with lag 0 the present input.
+
+    Each function takes and returns an array.
+    """
     if not isinstance(functions, Mapping) or not functions:
         raise ValueError(f"functions must be a dict such as {{1: np.sin}}, got {functions!r}.")
     return _product([Factor(function, lag, channel) for lag, function in functions.items()], "f")

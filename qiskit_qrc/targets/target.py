@@ -72,7 +72,7 @@ class Target:
 
     @property
     def max_lag(self) -> int:
-        """The oldest input that the target depends on."""
+        """The lag of the oldest input that the target depends on; 0 is the present one."""
         return max((factor.lag for term in self.terms for factor in term.factors), default=0)
 
     @property
