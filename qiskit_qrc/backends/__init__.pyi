@@ -7,6 +7,7 @@ from .hardware import HardwarePlan as HardwarePlan
 from .hardware import HardwareResult as HardwareResult
 from .hardware import JobError as JobError
 from .hardware import JobRecord as JobRecord
+from .hardware import SearchStoppedError as SearchStoppedError
 from .hardware import StoreError as StoreError
 from .moments import ConvergenceError as ConvergenceError
 from .moments import ExactMoments as ExactMoments

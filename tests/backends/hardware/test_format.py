@@ -10,6 +10,7 @@ import pytest
 
 import qiskit_qrc as qrc
 from qiskit_qrc.backends.hardware.identity import digest
+from qiskit_qrc.backends.hardware.store import FORMAT
 
 RELEASED = Path(__file__).with_name("format_1")
 INPUTS = [0.25, 0.5, 0.5, 0.5]
@@ -23,13 +24,15 @@ EXPERIMENTS = {
 }
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 @pytest.mark.parametrize("name", EXPERIMENTS)
-def test_a_released_store_gives_its_features_at_no_cost(hardware, service, name):
-    shutil.copytree(RELEASED, hardware.store)
+def test_a_released_store_gives_its_features_at_no_cost(hardware, service, name, version):
+    folder = RELEASED.with_name(f"format_{version}")
+    shutil.copytree(folder, hardware.store)
     reservoir, settings = EXPERIMENTS[name]
     result = hardware.set_params(shots=128, **settings).run(reservoir, INPUTS)
     assert not service.accepted
-    assert result.features == pytest.approx(np.loadtxt(RELEASED / f"{name}.txt"), abs=1e-6)
+    assert result.features == pytest.approx(np.loadtxt(folder / f"{name}.txt"), abs=1e-6)
     exact = qrc.DirectBackend(window=2).run(reservoir, INPUTS).features
     assert np.abs((result.features - exact) / result.standard_errors).max() < 4
 
