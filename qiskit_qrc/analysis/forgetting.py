@@ -10,6 +10,7 @@ import pandas as pd
 from .._checks import check_integer
 from .._typing import DeviceArray
 from ..backends import ExactMoments
+from ..backends.base import check_reservoir
 from ..backends.dense import to_coordinates
 from ..hamiltonians import as_hamiltonian, as_matrix
 from ..reservoirs import Reservoir
@@ -55,7 +56,7 @@ def paired_runs(
     reservoir: Reservoir,
     max_lag: int = 10,
     *,
-    histories: int = 16,
+    histories: int | None = None,
     washout: int = 500,
     distribution: Any = None,
     seed: int = 0,
@@ -71,7 +72,8 @@ def paired_runs(
     Args:
         reservoir: Any reservoir.
         max_lag: The last lag.
-        histories: The number of pairs.
+        histories: The number of pairs. By default 1024 up to four memory qubits, then a quarter as
+            many for each further one, and at least 16.
         washout: The common steps before the input that differs. Those so early that the reservoir
             forgets them to rounding are skipped.
         distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
@@ -84,6 +86,9 @@ def paired_runs(
     """
     lags = np.arange(1, check_integer("max_lag", max_lag) + 1)
     check_integer("washout", washout, 0)
+    check_reservoir(reservoir)
+    if histories is None:
+        histories = min(1024, max(16, 2**18 // 4**reservoir.memory_qubits))
     step = DifferenceMap(
         reservoir, distribution, check_integer("histories", histories), seed, device, precision
     )

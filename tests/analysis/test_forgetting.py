@@ -166,3 +166,9 @@ def test_the_standard_error_of_paired_runs_is_their_spread_over_seeds():
     ]
     spread = np.std([run["influence"] for run in runs], ddof=1)
     assert np.mean([run["standard_error"] for run in runs]) == pytest.approx(spread, rel=0.3)
+
+
+def test_the_default_histories_suffice_for_a_small_reservoir():
+    reservoir = qrc.SYKReservoir(3)
+    sampled, exact = analysis.paired_runs(reservoir, 5), analysis.lag_influence(reservoir, 5)
+    np.testing.assert_allclose(sampled["influence"], exact["influence"], rtol=0.15)
