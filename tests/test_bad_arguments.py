@@ -155,6 +155,16 @@ def test_no_error_comes_from_deep_inside(call):
         (lambda: qrc.ExactMoments(RESERVOIR, independent_inputs="no"), "True or False"),
         (lambda: backends.InputLaw([0.2, 0.8], [1, 1]), "sum 1"),
         (lambda: reservoirs.resolve_observables("memory_z", 2, -3), "input_qubits"),
+        (lambda: reservoirs.resolve_observables(OPERATOR, 2).combine(np.ones((3, 2))), "3 strings"),
+        (lambda: qrc.SYKReservoir(2).set_params(num_qubits=2.5).feature_names, "num_qubits"),
+        (lambda: qrc.SYKReservoir(2).set_params(virtual_nodes=0).feature_names, "virtual_nodes"),
+        (lambda: qrc.SYKReservoir(2).set_params(time="1").evolution_gate(), "time"),
+        (lambda: moments().performance(TARGET, shots=np.array([10, 100])), "shots"),
+        (lambda: analysis.capacity(moments(), max_degree=2, max_lag=[[1], [1, 2]]), "max_lag"),
+        (lambda: analysis.rank_reservoirs(RESERVOIR, TARGET, distribution=[[1], []]), "distrib"),
+        (lambda: plotting.plot_forecast(U, [[1], [1, 2]]), "rectangular"),
+        (lambda: qrc.paper.reproduce(["fig2"]), "name"),
+        (lambda: qrc.paper.reproduce("fig2", None), "folder"),
     ],
 )
 def test_a_bad_value_that_could_pass_unseen_is_refused(call, message):

@@ -159,7 +159,8 @@ def _check_uncorrelated(inputs: RealArray, max_lag: int) -> None:
 
 def _products(max_degree: int, max_lag: Any, channels: int) -> list[_Product]:
     degrees = range(1, check_integer("max_degree", max_degree) + 1)
-    given = list(max_lag) if np.ndim(max_lag) == 1 else [max_lag] * len(degrees)
+    several = np.asarray(max_lag, dtype=object).ndim == 1
+    given = list(max_lag) if several else [max_lag] * len(degrees)
     if len(given) != len(degrees):
         raise ValueError(f"max_lag must be one lag, or one for each of {len(degrees)} degrees.")
     reaches = {n: check_integer("max_lag", lag, 0) for n, lag in zip(degrees, given, strict=True)}

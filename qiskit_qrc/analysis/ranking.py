@@ -72,7 +72,7 @@ def rank_reservoirs(
     for name, value in (("window", window), ("shots", shots)):
         if value is not None:
             check_integer(name, value)
-    if np.ndim(distribution) == 2 and np.shape(distribution)[1] == 1:  # an estimator's X
+    if np.asarray(distribution, dtype=object).shape[1:] == (1,):  # an estimator's X
         distribution = np.ravel(distribution)
     law = InputLaw.of(distribution)
     ends = getattr(distribution, "support", lambda: (0, 0))()

@@ -52,8 +52,10 @@ def reproduce(
 
     from .common import Settings
 
-    if name not in TITLES:
+    if not isinstance(name, str) or name not in TITLES:
         raise ValueError(f"name must be one of {', '.join(TITLES)}, got {name!r}.")
+    if not isinstance(out, str | os.PathLike):
+        raise ValueError(f"out must be the path of a folder, got {out!r:.80}.")
     qrc.DirectBackend(device=device, precision=precision)
     folder = Path(out).expanduser()
     folder.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -58,15 +57,16 @@ def _curves(name: str, values: Any, index: "pd.Index[Any]") -> "list[pd.Series[f
 
 
 def _series(name: str, values: Any, index: "pd.Index[Any] | None") -> "pd.Series[float]":
-    if np.ndim(values) not in (1, 2) or np.size(values) != len(values):
-        raise ValueError(f"{name} must be one channel, got shape {np.shape(values)}. Select one.")
+    numbers = as_floats(name, values)
+    if numbers.ndim not in (1, 2) or numbers.size != len(numbers):
+        raise ValueError(f"{name} must be one channel, got shape {numbers.shape}. Select one.")
     if isinstance(values, pd.Series | pd.DataFrame):
         index = values.index
     elif index is not None:
         if len(values) > len(index):
             raise ValueError(f"{name} is longer than observed. Give it an index, as a Series.")
         index = index[len(index) - len(values) :]
-    series = pd.Series(as_floats(name, values).ravel(), index)
+    series = pd.Series(numbers.ravel(), index)
     if series.index.inferred_type in ("period", "string", "date", "datetime"):
         dates = dates_of(name, series)
         return series if dates is None else series.set_axis(dates)

@@ -104,7 +104,7 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
 
     def readout(self) -> Observables:
         """Return the observables that are read at each virtual node."""
-        return resolve_observables(self.observables, int(self.num_qubits), int(self.input_qubits))
+        return resolve_observables(self.observables, self.num_qubits, self.input_qubits)
 
     @property
     def encoding_gate(self) -> type[EncodingGate]:
@@ -129,7 +129,7 @@ class Reservoir(BaseEstimator, ABC):  # type: ignore[misc]
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The name of each feature, such as ``Z0``, or ``Z0@1/4`` with virtual nodes."""
-        names, nodes = self.readout().names, self.virtual_nodes
+        names, nodes = self.readout().names, check_integer("virtual_nodes", self.virtual_nodes)
         if nodes == 1:
             return names
         return tuple(f"{name}@{node}/{nodes}" for node in range(1, nodes + 1) for name in names)

@@ -29,9 +29,8 @@ class HamiltonianFamily(Reservoir):
 
     def evolution_gate(self, fraction: float = 1.0) -> EvolutionGate:
         """Return the gate for ``fraction`` of a step; its ``spectrum()`` is that of ``H``."""
-        return EvolutionGate(
-            self._hamiltonian(), check_real("fraction", fraction) * float(self.time)
-        )
+        time = check_real("fraction", fraction) * check_real("time", self.time)
+        return EvolutionGate(self._hamiltonian(), time)
 
     def hamiltonian_operator(self) -> SparsePauliOp:
         """Return ``H`` as a sum of Pauli strings, with qubit 0 as the last letter."""

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 from qiskit.quantum_info import Pauli, PauliList, SparsePauliOp
 
-from .._checks import check_integer
+from .._checks import as_floats, check_integer
 from .._resources import require_memory
 from .._typing import RealArray
 from ..hamiltonians import as_hamiltonian, as_pauli_sum, majorana_products
@@ -50,6 +50,12 @@ class Observables:
         """Turn values of the strings (last axis, node by node) into values of the observables."""
         if self.are_the_strings:
             return values
+        values = as_floats("values", values)
+        if not values.ndim or values.shape[-1] % len(self.paulis):
+            raise ValueError(
+                f"values must have the {len(self.paulis)} strings of each node on its last axis, "
+                f"got shape {values.shape}."
+            )
         combined = values.reshape(-1, len(self.paulis)) @ self.weights.T
         return np.asarray(combined).reshape(*values.shape[:-1], -1)
 
@@ -73,8 +79,8 @@ def resolve_observables(observables: Any, num_qubits: int, input_qubits: int = 1
     a dict            the same, under names of your own
     ================  ===============================================================
     """
-    check_integer("num_qubits", num_qubits)
-    check_integer("input_qubits", input_qubits)
+    num_qubits = check_integer("num_qubits", num_qubits)
+    input_qubits = check_integer("input_qubits", input_qubits)
     if isinstance(observables, str):
         check_set_name(observables)
         return _named_set(observables, num_qubits, input_qubits)

@@ -167,7 +167,8 @@ class ExactMoments:
         if variance == 0:
             raise ValueError(f"The target {target} is constant for these inputs: it has no NMSE.")
         cross = self.cross_covariance(target)
-        root = self._inverse_root(self.shots if shots == "same" else shots, ridge)
+        count = self.shots if isinstance(shots, str) and shots == "same" else shots
+        root = self._inverse_root(None if count is None else check_integer("shots", count), ridge)
         overlaps = cross @ root
         weights = root @ overlaps
         return float(overlaps @ overlaps + ridge * weights @ weights) / variance
