@@ -1,24 +1,33 @@
 """Sweeps and tuning on a real Dask cluster, on the loopback interface."""
 
 import os
+import re
 import signal
+from pathlib import Path
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_worker
 from threadpoolctl import threadpool_info
 
 import qiskit_qrc as qrc
 from qiskit_qrc.cli import main
 
+OPTIONS = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    "silence_logs": 50,
+    "threads_per_worker": 1,
+}
+
 
 @pytest.fixture(scope="module")
 def cluster_client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=2, **OPTIONS) as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -26,9 +35,13 @@ def cluster_client():
 
 @pytest.fixture
 def client(cluster_client):
-    """A killed worker must be back first: on a cluster of one thread, joblib runs locally."""
+    """A killed worker must be back first, or tasks that it has done would not be counted."""
     cluster_client.wait_for_workers(2, timeout=60)
     return cluster_client
+
+
+def tasks_done(client):
+    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
 def test_a_sweep_survives_a_killed_worker_and_keeps_to_one_thread(client, tmp_path):
@@ -64,11 +77,35 @@ def test_tuning_gives_the_same_table(client):
 
 
 def test_the_paper_is_reproduced_on_the_cluster(client, tmp_path):
-    def tasks_done():
-        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-
-    before, address = tasks_done(), client.scheduler.address
+    before, address = tasks_done(client), client.scheduler.address
     arguments = ["table_s1", "--quick", "--cluster", address, "--out", str(tmp_path)]
     assert main(["reproduce", *arguments]) == 0
-    assert tasks_done() > before
+    assert tasks_done(client) > before
     assert pd.read_csv(tmp_path / "table_s1_quick.csv")["mean_retention"].between(0.49, 0.5).all()
+
+
+def test_the_example_in_the_docs_runs(client, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text("utf-8")
+    local, remote = re.findall(r"^```py(?:thon)?\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    namespace, before = {"__name__": "__main__"}, tasks_done(client)
+    exec(local, namespace)
+    expected = namespace["table"]
+    head, tail = remote.split("tcp://your-scheduler:8786")
+    exec(head + client.scheduler.address + tail, namespace)
+    assert tasks_done(client) > before
+    assert namespace["table"] is not expected
+    pd.testing.assert_frame_equal(namespace["table"], expected, check_exact=True)
+
+
+def test_a_cluster_of_one_thread_is_used_also_by_a_sweep_within_a_sweep():
+    def point(seed):
+        inner = qrc.analysis.sweep(lambda seed: hasattr(get_worker(), "address"), {}, draws=2)
+        return inner["value"].all()
+
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp://", **OPTIONS) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        assert qrc.analysis.sweep(point, {}, draws=2)["value"].tolist() == [True, True]

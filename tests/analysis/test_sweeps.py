@@ -1,12 +1,17 @@
+import errno
 import functools
 import json
 import os
 import random
+import signal
 import subprocess
 import sys
 import threading
 import time
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta, timezone
+from pathlib import Path
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -111,6 +116,41 @@ def test_other_fixed_arguments_or_versions_are_computed_anew(tmp_path, monkeypat
     assert len(list(tmp_path.iterdir())) == 3
 
 
+def test_another_version_leaves_the_old_points_to_the_old_one(tmp_path, monkeypatch, capsys):
+    def function():
+        print("computed")
+        return 1
+
+    for version in ("old", "new", "old", "new"):
+        monkeypatch.setattr(run, "library_versions", version.upper)
+        sweep(function, {}, folder=tmp_path)
+    assert capsys.readouterr().out == "computed\n" * 2
+
+
+@pytest.mark.filterwarnings("ignore:.*input task iterator")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("fault", ["full disk", "Ctrl-C"])
+def test_a_stopped_sweep_keeps_whole_points_and_resumes(tmp_path, fault, n_jobs):
+    def fsync(_):
+        if len(list(tmp_path.glob("*.json"))) == 2:
+            if fault == "Ctrl-C":
+                signal.raise_signal(signal.SIGINT)
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    start = functools.partial(sweep, lambda x: x / 3, {"x": range(9)}, folder=tmp_path)
+    with threadpool_limits(2), joblib.parallel_config("threading"):
+        before = threadpool_info()
+        stop = pytest.raises(OSError, match=r"No space left on device\. Earlier points are kept")
+        stop = pytest.raises(KeyboardInterrupt) if fault == "Ctrl-C" else stop
+        with mock.patch("os.fsync", fsync), stop:
+            start(n_jobs=n_jobs)
+        assert [path.suffix for path in tmp_path.iterdir()] == [".json"] * 2
+        with mock.patch("os.fsync") as stored:
+            assert start(n_jobs=n_jobs)["value"].tolist() == [x / 3 for x in range(9)]
+        assert stored.call_count == 7
+        assert threadpool_info() == before
+
+
 def defined(source):
     namespace = {"__name__": "__main__", "functools": functools, "dataclass": dataclass, "np": np}
     exec(source, namespace)
@@ -182,16 +222,54 @@ leaves = st.none() | st.integers() | st.floats() | st.text() | st.complex_number
 @given(st.recursive(leaves, lambda s: st.lists(s) | st.tuples(s) | st.dictionaries(st.text(), s)))
 def test_stored_values_come_back_unchanged(tmp_path_factory, value):
     store = Store(tmp_path_factory.mktemp("store"))
-    date = pd.Timestamp("2020-01-01", tz="Europe/Paris")
-    rows = [{"value": value, 3: np.eye(2, dtype="f4"), "date": date, "gaps": [pd.NA, pd.NaT]}]
+    day = pd.Timestamp("2020-01-01", tz="Europe/Paris")
+    rows = [{"value": value, 3: np.eye(2, dtype="f4"), "date": day, "gaps": [pd.NA, pd.NaT]}]
     store.save("key", rows)
     assert repr(store.load("key")) == repr(rows)
+
+
+def test_format_1_opens():
+    """The file was written by version 0.1.0. Never write it again."""
+    first, second = Store(Path(__file__).parent / "sweep_format_1").load("point")
+    plain = {"lag": 1, "P": 0.1, "gap": np.nan, "top": np.inf, "name": "θ", "even": True}
+    assert repr(first) == repr({**plain, "none": None, 3: 1 - 2j})
+    assert repr(second) == repr(
+        {
+            "nested": [(0.25, 0.75), {"a": []}],
+            "matrix": np.eye(2, dtype="<f4"),
+            "waves": np.array([1j]),
+            "date": pd.Timestamp("2020-01-01", tz="Europe/Paris"),
+            "offset": pd.Timestamp("2020-01-01T00:00+01:00"),
+            "gaps": [pd.NA, pd.NaT],
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        datetime(2020, 1, 2, 3),
+        np.datetime64("2020-01-02"),
+        datetime(2020, 1, 2, tzinfo=timezone(timedelta(hours=1), "my zone")),
+    ],
+)
+def test_any_timestamp_is_resumed(tmp_path, moment):
+    fresh, resumed = (sweep(lambda: {"at": moment}, {}, folder=tmp_path) for _ in range(2))
+    assert_frame_equal(resumed, fresh)
+
+
+@pytest.mark.parametrize("value", [np.ma.array([1, 2], mask=[0, 1]), date(2020, 1, 2), {1}])
+def test_what_would_not_come_back_is_not_stored(tmp_path, value):
+    with pytest.raises(ValueError, match=type(value).__name__):
+        Store(tmp_path).save("key", [{"value": value}])
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda text: text[:-5], "is damaged"),
+        (lambda text: "", "is damaged"),
         (lambda text: "[]", "is damaged"),
         (lambda text: text.replace("0.25", "0.35"), "is damaged"),
         (lambda text: json.dumps({**json.loads(text), "version": 2}), "has format version 2"),

@@ -18,6 +18,14 @@ from .fingerprint import fingerprint, library_versions
 from .store import Rows, Store
 
 
+class _Parallel(Parallel):  # type: ignore[misc]
+    """Stays on a Dask cluster that has one thread, which joblib takes for a wish to run here."""
+
+    def _initialize_backend(self) -> int:
+        workers: int = super()._initialize_backend()
+        return 2 if workers == 1 and hasattr(self._backend, "client") else workers
+
+
 def sweep(
     function: Callable[..., Any],
     grid: Mapping[str, Any] | Sequence[Mapping[str, Any]],
@@ -74,7 +82,7 @@ def sweep(
     ]
     with one_thread(), progress_bar(len(tasks), "sweep", "point") as bar:
         # Results are stored here, so workers on other machines need no shared disk.
-        for index, rows in Parallel(n_jobs, return_as="generator_unordered")(tasks):
+        for index, rows in _Parallel(n_jobs, return_as="generator_unordered")(tasks):
             results[index] = rows
             if folder is not None:
                 store.save(keys[index], rows)

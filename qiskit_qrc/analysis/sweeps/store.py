@@ -5,6 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,7 +21,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "tuple": tuple,
     "complex": lambda parts: complex(*parts),
     "array": lambda parts: np.array(parts[2], dtype=parts[0]).reshape(parts[1]),
-    "time": lambda parts: pd.Timestamp(parts[0], tz=parts[1]).as_unit(parts[2]),
+    "time": lambda parts: _timestamp(*parts),
     "missing": lambda name: pd.NaT if name == "NaT" else pd.NA,
 }
 
@@ -48,21 +49,32 @@ class Store:
                 return list(_decode(record["rows"]))
         except (ValueError, KeyError, TypeError):
             version = FORMAT_VERSION
-        cause = "is damaged"
         if version != FORMAT_VERSION:
-            cause = f"has format version {version!r}, not {FORMAT_VERSION}"
-        raise ValueError(f"{path} {cause}. Delete it, and the sweep computes that point again.")
+            raise ValueError(
+                f"{path} has format version {version!r}, not {FORMAT_VERSION}. Upgrade qiskit-qrc, "
+                "or use another folder."
+            )
+        raise ValueError(f"{path} is damaged. Delete it, and the sweep computes that point again.")
 
     def save(self, key: str, rows: Rows) -> None:
         """Store ``rows`` under ``key``."""
         encoded = _encode(rows)
         record = {"version": FORMAT_VERSION, "checksum": _checksum(key, encoded), "rows": encoded}
         partial = self._folder / f".{uuid.uuid4().hex}.partial"
-        with partial.open("w") as file:
-            json.dump(record, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._folder / f"{key}.json")
+        try:
+            with partial.open("w") as file:
+                json.dump(record, file)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self._folder / f"{key}.json")
+        except OSError as error:
+            raise OSError(
+                error.errno,
+                f"A point could not be stored in {self._folder}: {error.strerror}. Earlier points "
+                "are kept, and the sweep resumes from them once the folder can be written.",
+            ) from error
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def _checksum(key: str, encoded: Any) -> str:
@@ -73,6 +85,8 @@ def _encode(value: Any) -> Any:
     """Return JSON in which each object is ``{kind: contents}``, so that types come back."""
     if isinstance(value, np.number | np.bool_):
         value = value.item()
+    elif isinstance(value, datetime | np.datetime64):
+        value = pd.Timestamp(value)
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list):
@@ -83,16 +97,27 @@ def _encode(value: Any) -> Any:
         return {"tuple": _encode(list(value))}
     if isinstance(value, complex):
         return {"complex": [value.real, value.imag]}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biufcU":
+    if (
+        isinstance(value, np.ndarray)
+        and value.dtype.kind in "biufcU"
+        and not np.ma.is_masked(value)
+    ):
         return {"array": [value.dtype.str, list(value.shape), _encode(value.ravel().tolist())]}
     if isinstance(value, pd.Timestamp):
         return {"time": [value.isoformat(), value.tz and str(value.tz), value.unit]}
     if value is pd.NA or value is pd.NaT:
         return {"missing": str(value)}
     raise ValueError(
-        "With folder=, results must be numbers, text, dates, arrays, or lists and dicts of them, "
-        f"got {type(value).__name__}."
+        "With folder=, results must be numbers, text, timestamps, plain arrays, or lists and dicts "
+        f"of them, got {type(value).__name__}."
     )
+
+
+def _timestamp(text: str, zone: str | None, unit: Any) -> pd.Timestamp:
+    try:
+        return pd.Timestamp(text, tz=zone).as_unit(unit)
+    except (KeyError, ValueError):  # a zone that has no standard name keeps its offset
+        return pd.Timestamp(text).as_unit(unit)
 
 
 def _decode(value: Any) -> Any:
