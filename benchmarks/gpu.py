@@ -4,6 +4,7 @@ import time
 
 import cupy
 import numpy as np
+from qiskit_aer.noise import amplitude_damping_error
 
 import qiskit_qrc as qrc
 
@@ -29,6 +30,27 @@ def steps_table() -> None:
         cupy.get_default_memory_pool().free_all_blocks()
 
 
+def agreement_table() -> None:
+    """Print the difference from the CPU on the paths that the timed runs do not take."""
+    inputs, syk = np.random.default_rng(0).random(2000), qrc.SYKReservoir(6)
+    cases = {
+        "single precision": (syk, 2000, {"precision": "single"}),
+        "local noise": (syk, 2000, {"noise": amplitude_damping_error(0.05)}),
+        "a window": (syk, 200, {"window": 6}),
+        "a short series": (syk, 2, {}),
+        "gate kernel": (qrc.BrickworkReservoir(11, observables="z"), 2, {}),
+    }
+    print("path               difference from the CPU")
+    for name, (reservoir, steps, options) in cases.items():
+        gpu, cpu = (
+            qrc.DirectBackend(device=device, **options).run(reservoir, inputs[:steps]).features
+            for device in ("cuda", "cpu")
+        )
+        print(f"{name:<19}{np.abs(gpu - cpu).max():.0e}", flush=True)
+    gpu, cpu = (qrc.analysis.paired_runs(syk, device=device) for device in ("cuda", "cpu"))
+    print(f"{'paired runs':<19}{np.abs(gpu['retention'] - cpu['retention']).max():.0e}", flush=True)
+
+
 def moments_table() -> None:
     """Print the time of one solve."""
     target = qrc.targets.centered_product(4)
@@ -52,3 +74,4 @@ if __name__ == "__main__":
     print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
     steps_table()
     moments_table()
+    agreement_table()

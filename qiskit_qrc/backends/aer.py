@@ -158,6 +158,7 @@ class AerDensityBackend(SimulatorBackend):
 
     def compile(self, reservoir: Reservoir, steps: int) -> Program:
         """Return a program for ``reservoir``."""
+        self._check_job(reservoir, steps)
         width = reservoir.num_qubits
         size = 16 * 4 ** int(width) * (24 + 2 * int(reservoir.virtual_nodes))
         require_memory(size, f"Aer on {width} qubits")

@@ -90,14 +90,12 @@ CPU = Device("cpu", np)
 
 def resolve_device(device: Any, precision: str = "double") -> Device:
     """Return the device for ``"cpu"``, ``"cuda"`` or an Array API namespace on the host."""
-    if precision not in ("double", "single"):
+    if not isinstance(precision, str) or precision not in ("double", "single"):
         raise ValueError(f"precision must be 'double' or 'single', got {precision!r}.")
     if hasattr(device, "__array_api_version__"):
         return Device(device.__name__, device, precision)
-    if device == "cpu":
-        return Device("cpu", np, precision)
-    if device == "cuda":
-        return Device("cuda", _cupy(), precision)
+    if isinstance(device, str) and device in _NATIVE:
+        return Device(device, np if device == "cpu" else _cupy(), precision)
     raise ValueError(f"device must be 'cpu' or 'cuda', got {device!r}.")
 
 
@@ -110,6 +108,9 @@ def _cupy() -> Any:
             "device='cuda' needs an NVIDIA GPU and CuPy. In a clone of qiskit-qrc, run "
             "pip install \".[gpu]\", or use device='cpu'."
         ) from error
+    # The extra pins one build only. Before 14.2, reshape has no copy=.
+    if np.lib.NumpyVersion(cupy.__version__) < "14.2.0":
+        raise ImportError(f"device='cuda' needs CuPy 14.2 or later, got {cupy.__version__}.")
     if not cupy.cuda.is_available():
         raise RuntimeError("device='cuda' found no usable NVIDIA GPU. Use device='cpu'.")
     return cupy

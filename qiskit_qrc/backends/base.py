@@ -67,9 +67,10 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         self, reservoir: Reservoir, states: Sequence[ReservoirState | None] = (None,)
     ) -> Stream:
         """Return a stream that takes one step at a time, for one series from each of ``states``."""
-        if not isinstance(states, Iterable) or not states:
+        given = states if isinstance(states, Iterable) else ()
+        starts = [self._check(reservoir, state) for state in given]
+        if not starts:
             raise ValueError("states must be a list with a state, or None, for each series.")
-        starts = [self._check(reservoir, state) for state in states]
         return self._stream(deepcopy(reservoir), starts)
 
     def state_after(

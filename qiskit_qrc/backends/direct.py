@@ -52,5 +52,6 @@ class DirectBackend(SimulatorBackend):
 
     def compile(self, reservoir: Reservoir, steps: int) -> Program:
         """Return a program for ``reservoir``, prepared to read out about ``steps`` steps."""
+        self._check_job(reservoir, steps)
         noise = None if self.noise is None else local_channel(self.noise)
         return compile_direct(reservoir, steps, noise, resolve_device(self.device, self.precision))

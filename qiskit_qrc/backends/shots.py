@@ -21,7 +21,12 @@ class ShotSampler:
         if shots is not None:
             self._generator = np.random.default_rng(seed)
             if position is not None:
-                self._generator.bit_generator.state = position
+                try:
+                    self._generator.bit_generator.state = position
+                except (KeyError, OverflowError, TypeError, ValueError):
+                    raise ValueError(
+                        f"state.generator must be an earlier state's, got {position!r:.80}."
+                    ) from None
 
     @property
     def position(self) -> dict[str, Any] | None:

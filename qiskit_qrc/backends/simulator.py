@@ -10,7 +10,7 @@ from .._checks import check_integer
 from .._resources import progress_bar, require_memory
 from .._typing import ComplexArray, RealArray
 from ..reservoirs import Observables, Reservoir
-from .base import Backend
+from .base import Backend, check_reservoir
 from .forgetting import forgetting_steps, settled_memory
 from .program import STRETCH, Program, Tick, ground_memory, run_ragged, run_series, run_windows
 from .shots import ShotSampler
@@ -19,6 +19,8 @@ from .stream import ProgramStream, Stream
 
 #: The most values of Pauli strings that are held before they are combined into observables.
 _SCRATCH = 2**23
+#: Twice a count must fit into NumPy's integers.
+_MOST_SHOTS = 10**18
 
 
 class SimulatorBackend(Backend):
@@ -39,10 +41,21 @@ class SimulatorBackend(Backend):
         super().validate()
         if self.seed is not None:
             check_integer("seed", self.seed, 0)
+        if self.shots is not None and self.shots > _MOST_SHOTS:
+            raise ValueError(
+                f"shots must be at most {_MOST_SHOTS:.0e}, got {self.shots}. Pass None for exact "
+                "values."
+            )
 
     def first_generator(self) -> dict[str, Any] | None:
         """Return where a new run's shot generator starts."""
         return ShotSampler(self.shots, self.seed, None).position
+
+    @staticmethod
+    def _check_job(reservoir: Reservoir, steps: int) -> None:
+        """Check the arguments of :meth:`compile`."""
+        check_reservoir(reservoir)
+        check_integer("steps", steps, 0)
 
     def _run(
         self, reservoir: Reservoir, inputs: RealArray, state: ReservoirState

@@ -208,7 +208,10 @@ def test_a_missing_gpu_is_a_clear_error(monkeypatch):
     "setting",
     [
         {"device": "gpu"},
+        {"device": np.zeros(2)},
         {"precision": "half"},
+        {"precision": np.zeros(2)},
+        {"shots": 2**63},
         {"noise": 0.1},
         {"noise": depolarizing_error(0.1, 2)},
     ],
@@ -216,3 +219,20 @@ def test_a_missing_gpu_is_a_clear_error(monkeypatch):
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         qrc.DirectBackend(**setting)
+
+
+@pytest.mark.parametrize("backend", [qrc.DirectBackend(shots=5), qrc.AerDensityBackend(shots=5)])
+def test_bad_arguments_of_the_methods_are_named(backend):
+    reservoir = qrc.GUEReservoir(2)
+    for junk in (None, "abc", -3, 0.5):
+        with pytest.raises(ValueError, match="reservoir must be"):
+            backend.compile(junk, 1)
+        with pytest.raises(ValueError, match="steps must be"):
+            backend.compile(reservoir, junk)
+    with pytest.raises(ValueError, match="virtual_nodes must be"):
+        backend.compile(qrc.GUEReservoir(2).set_params(virtual_nodes=0), 1)
+    with pytest.raises(ValueError, match="states must be"):
+        backend.stream(reservoir, iter([]))
+    assert len(backend.stream(reservoir, np.array([None, None])).states) == 2
+    with pytest.raises(ValueError, match=r"state\.generator must be"):
+        backend.run(reservoir, [0], state=qrc.ReservoirState(generator={"bit_generator": "PCG64"}))
