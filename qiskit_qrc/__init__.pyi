@@ -15,6 +15,7 @@ from .backends import ExactMoments as ExactMoments
 from .backends import HardwareBackend as HardwareBackend
 from .backends import ReservoirResult as ReservoirResult
 from .backends import ReservoirState as ReservoirState
+from .estimators import MemorylessTransformer as MemorylessTransformer
 from .estimators import QuantumExtremeLearningMachine as QuantumExtremeLearningMachine
 from .estimators import ReservoirClassifier as ReservoirClassifier
 from .estimators import ReservoirForecaster as ReservoirForecaster

@@ -16,8 +16,9 @@ T = TypeVar("T")
 #: Requests below this many bytes are not worth asking the operating system about.
 _SMALL = 2**24
 
+# joblib restarts a worker that has grown by 300 MB, so a worker's cache is smaller.
 _cache: cachetools.LRUCache[Hashable, tuple[Any, int]] = cachetools.LRUCache(
-    maxsize=2**28, getsizeof=lambda entry: entry[1]
+    maxsize=2**27 if multiprocessing.parent_process() else 2**28, getsizeof=lambda entry: entry[1]
 )
 _cache_lock = threading.Lock()
 
@@ -42,7 +43,7 @@ def require_memory(
 
 
 def cached(key: Hashable, size: int, build: Callable[[], T]) -> T:
-    """Return ``build()``, kept under ``key`` in one 256 MiB cache where it takes ``size`` bytes."""
+    """Return ``build()``, kept under ``key`` in one bounded cache where it takes ``size`` bytes."""
     with _cache_lock:
         entry = _cache.get(key)
     if entry is None:

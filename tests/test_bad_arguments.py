@@ -76,6 +76,7 @@ SPECIAL = {
     "input_states": {"inputs": [[0.3]]},
     "mean_interval": {"by": "lag", "value": "influence"},
     "plot_sweep": {"x": "lag", "y": "influence"},
+    "read_sweep": {"folder": Path(__file__).parent},
     "sweep": {"function": lambda a: a, "grid": {"a": [1]}},
     "tune": {"draws": 1},
 }

@@ -28,6 +28,7 @@ from .random_matrices import gue_retention as gue_retention
 from .random_matrices import gue_retention_limit as gue_retention_limit
 from .random_matrices import spectral_form_factors as spectral_form_factors
 from .ranking import rank_reservoirs as rank_reservoirs
+from .sweeps import read_sweep as read_sweep
 from .sweeps import sweep as sweep
 from .tuning import EdgeOfChaos as EdgeOfChaos
 from .tuning import Tuning as Tuning

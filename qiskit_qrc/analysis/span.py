@@ -12,7 +12,9 @@ _ROWS = 4096
 
 
 class FeatureSpan:
-    """Orthonormal columns for the centred features, whatever their units.
+    """Orthonormal columns for the centred features.
+
+    A feature that varies by less than 1e-13 of its own size, or 1e-14 of the largest, is rounding.
 
     Attributes:
         rank: The number of independent features.
@@ -40,7 +42,7 @@ class FeatureSpan:
         """Return each target's ``R²``, and below it the ``R²`` that chance alone would give it.
 
         Args:
-            targets: Returns the values ``(targets, rows)`` on a slice of the rows.
+            targets: Returns the values ``(targets, rows)`` on a slice of the rows, of order 1.
         """
         totals = [targets(part).sum(axis=1) for part in self._parts]
         mean = np.sum(totals, axis=0)[:, None] / self._count

@@ -136,18 +136,20 @@ def reused_kernel(
     columns: DeviceArray, batch: int, device: Device, *, trace_out: bool = True
 ) -> Kernel:
     """Return a kernel for this thread. Small ones are kept: making one costs as much as a step."""
-    if columns.dtype == device.real:
-        return SplitKernel(columns, batch, device)
     kept: dict[Any, Any] = vars(_recent_kernels)
     key = id(columns), batch, trace_out
     if key not in kept:
-        kernel = DenseKernel(columns, batch, device, trace_out=trace_out)
-        if batch * columns.size > 2**16:
+        kernel: Kernel
+        if columns.dtype == device.real:
+            kernel = SplitKernel(columns, batch, device)
+        else:
+            kernel = DenseKernel(columns, batch, device, trace_out=trace_out)
+        if batch * columns.shape[-2] ** 2 > 2**16:
             return kernel
         if len(kept) >= 16:
             kept.clear()
         kept[key] = kernel, columns  # the columns stay alive, so no other array gets their id
-    return cast(DenseKernel, kept[key][0])
+    return cast(Kernel, kept[key][0])
 
 
 def input_columns(

@@ -27,7 +27,7 @@ import qiskit_qrc as qrc
 from qiskit_qrc.analysis import sweep
 from qiskit_qrc.analysis.sweeps import run
 from qiskit_qrc.analysis.sweeps.fingerprint import fingerprint
-from qiskit_qrc.analysis.sweeps.store import Store
+from qiskit_qrc.analysis.sweeps.store import Store, read_sweep
 from tests.reference import FAMILIES, make_reservoir
 
 
@@ -224,8 +224,27 @@ def test_stored_values_come_back_unchanged(tmp_path_factory, value):
     store = Store(tmp_path_factory.mktemp("store"))
     day = pd.Timestamp("2020-01-01", tz="Europe/Paris")
     rows = [{"value": value, 3: np.eye(2, dtype="f4"), "date": day, "gaps": [pd.NA, pd.NaT]}]
-    store.save("key", rows)
+    store.save("key", rows, "", 0, {})
     assert repr(store.load("key")) == repr(rows)
+
+
+@pytest.mark.parametrize(("version", "columns"), [(1, ["square"]), (2, ["x", "square"])])
+def test_a_released_folder_opens_whole(version, columns):
+    """Each folder was written by the first code with its format. Never write it again."""
+    table = read_sweep(Path(__file__).parent / f"sweep_format_{version}").sort_values("square")
+    expected = pd.DataFrame({"x": [2, 3], "square": [4, 9]})
+    assert_frame_equal(table.reset_index(drop=True), expected[columns])
+
+
+def test_a_folder_gives_the_tables_of_all_its_sweeps(tmp_path):
+    grid = {"x": [3, 1, 2], "kind": [len]}
+    one = sweep(lambda x, kind: [{"y": x}, {"y": -x}], grid, folder=tmp_path)
+    (tmp_path / "notes.json").write_text("{}")
+    assert_frame_equal(read_sweep(tmp_path).reset_index(drop=True), one.assign(kind=repr(len)))
+    sweep(lambda x: x, {"x": [7]}, folder=tmp_path)
+    assert sorted(read_sweep(tmp_path).groupby("sweep").size()) == [1, 6]
+    with pytest.raises(ValueError, match="folder of a sweep"):
+        read_sweep(tmp_path / "absent")
 
 
 def test_format_1_opens():
@@ -261,7 +280,7 @@ def test_any_timestamp_is_resumed(tmp_path, moment):
 @pytest.mark.parametrize("value", [np.ma.array([1, 2], mask=[0, 1]), date(2020, 1, 2), {1}])
 def test_what_would_not_come_back_is_not_stored(tmp_path, value):
     with pytest.raises(ValueError, match=type(value).__name__):
-        Store(tmp_path).save("key", [{"value": value}])
+        Store(tmp_path).save("key", [{"value": value}], "", 0, {})
     assert not list(tmp_path.iterdir())
 
 
@@ -272,7 +291,7 @@ def test_what_would_not_come_back_is_not_stored(tmp_path, value):
         (lambda text: "", "is damaged"),
         (lambda text: "[]", "is damaged"),
         (lambda text: text.replace("0.25", "0.35"), "is damaged"),
-        (lambda text: json.dumps({**json.loads(text), "version": 2}), "has format version 2"),
+        (lambda text: json.dumps({**json.loads(text), "version": 3}), "has format version 3"),
     ],
 )
 def test_a_damaged_file_is_named(tmp_path, spoil, message):

@@ -22,6 +22,8 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 from sklearn.utils import check_random_state
 
+KEY_LENGTH = 40
+
 _PACKAGE = Path(__file__).parents[2]
 _DEPENDENCIES = ("numpy", "scipy", "pandas", "scikit-learn", "qiskit", "qiskit-aer", "openfermion")
 _LIBRARY_FOLDERS = (
@@ -46,7 +48,7 @@ def fingerprint(value: Any) -> str:
     Functions and classes of installed libraries count by name and version. The user's own count
     by their code and by all that it refers to.
     """
-    return _digest(value, {}).hex()[:40]
+    return _digest(value, {}).hex()[:KEY_LENGTH]
 
 
 def _digest(value: Any, seen: dict[int, tuple[int, Any]]) -> bytes:

@@ -51,7 +51,7 @@ def sweep(
         folder: Where each finished point is kept. A later sweep reuses it only if the point, the
             fixed arguments, the function's code, the variables and functions that it refers to,
             and the libraries' versions are all the same. Files that the function reads are not
-            looked at, so pass data in ``fixed``.
+            looked at, so pass data in ``fixed``. :func:`read_sweep` opens all that it holds.
 
     Returns:
         The point's columns, then the result's. Rows are in ``ParameterGrid``'s order, with the
@@ -85,7 +85,7 @@ def sweep(
         for index, rows in _Parallel(n_jobs, return_as="generator_unordered")(tasks):
             results[index] = rows
             if folder is not None:
-                store.save(keys[index], rows)
+                store.save(keys[index], rows, settings[:8], index, points[index])
             bar.update()
     table = [{**point, **row} for index, point in enumerate(points) for row in results[index]]
     columns = dict.fromkeys([*names, *(name for row in table for name in row)])

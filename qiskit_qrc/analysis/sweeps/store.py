@@ -5,6 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,9 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from .fingerprint import KEY_LENGTH
+
 Rows: TypeAlias = list[dict[Any, Any]]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
@@ -40,26 +43,13 @@ class Store:
     def load(self, key: str) -> Rows | None:
         """Return the rows that are stored under ``key``, if any."""
         path = self._folder / f"{key}.json"
-        if not path.exists():
-            return None
-        try:
-            record = json.loads(path.read_bytes())
-            version = record["version"]
-            if version == FORMAT_VERSION and record["checksum"] == _checksum(key, record["rows"]):
-                return list(_decode(record["rows"]))
-        except (ValueError, KeyError, TypeError):
-            version = FORMAT_VERSION
-        if version != FORMAT_VERSION:
-            raise ValueError(
-                f"{path} has format version {version!r}, not {FORMAT_VERSION}. Upgrade qiskit-qrc, "
-                "or use another folder."
-            )
-        raise ValueError(f"{path} is damaged. Delete it, and the sweep computes that point again.")
+        return _read(path)[0] if path.exists() else None
 
-    def save(self, key: str, rows: Rows) -> None:
-        """Store ``rows`` under ``key``."""
-        encoded = _encode(rows)
-        record = {"version": FORMAT_VERSION, "checksum": _checksum(key, encoded), "rows": encoded}
+    def save(self, key: str, rows: Rows, sweep: str, place: int, point: dict[str, Any]) -> None:
+        """Store ``rows`` under ``key``, with their sweep's name and their point in it."""
+        origin = [sweep, place, {"dict": [[name, _label(value)] for name, value in point.items()]}]
+        contents = {"rows": _encode(rows), "origin": origin}
+        record = {"version": FORMAT_VERSION, "checksum": _checksum(key, contents), **contents}
         partial = self._folder / f".{uuid.uuid4().hex}.partial"
         try:
             with partial.open("w") as file:
@@ -77,8 +67,56 @@ class Store:
             partial.unlink(missing_ok=True)
 
 
-def _checksum(key: str, encoded: Any) -> str:
-    return hashlib.sha256(json.dumps([key, encoded]).encode()).hexdigest()
+def read_sweep(folder: str | os.PathLike[str]) -> pd.DataFrame:
+    """Return every result in a sweep's folder, whichever version of the library stored it.
+
+    Nothing is computed, so this also shows a sweep that is unfinished or still running.
+
+    Returns:
+        The points' columns, then the results'. A grid value such as a reservoir is given as its
+        ``repr``. The index, ``sweep``, has a name for each combination of function, fixed arguments
+        and versions. Files of format 1 hold no points, and are indexed by their own names.
+    """
+    if not isinstance(folder, str | os.PathLike) or not Path(folder).expanduser().is_dir():
+        raise ValueError(f"folder must be the folder of a sweep, got {folder!r:.80}.")
+    files = sorted(Path(folder).expanduser().glob("[0-9a-f]" * KEY_LENGTH + ".json"))
+    stored = sorted(map(_read, files), key=lambda each: each[1:3])
+    table = [{**point, **row} for rows, _, _, point in stored for row in rows]
+    columns = dict.fromkeys(
+        name for part in (*(each[3] for each in stored), *table) for name in part
+    )
+    index = pd.Index([sweep for rows, sweep, _, _ in stored for _ in rows], name="sweep")
+    return pd.DataFrame(table, index, list(columns))
+
+
+def _read(path: Path) -> tuple[Rows, str, int, dict[str, Any]]:
+    """Return a file's rows, its sweep's name, and its place and point in that sweep."""
+    version = FORMAT_VERSION
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        record = json.loads(path.read_bytes())
+        version = record.pop("version")
+        if version in (1, FORMAT_VERSION) and record.pop("checksum") == _checksum(
+            path.stem, record
+        ):
+            sweep, place, point = _decode(record["origin"]) if version > 1 else (path.stem, 0, {})
+            return _decode(record["rows"]), sweep, place, point
+    if version not in (1, FORMAT_VERSION):
+        raise ValueError(
+            f"{path} has format version {version!r}, and this qiskit-qrc reads up to "
+            f"{FORMAT_VERSION}. Upgrade it, or use another folder."
+        )
+    raise ValueError(f"{path} is damaged. Delete it, and the sweep computes that point again.")
+
+
+def _checksum(key: str, contents: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps([key, *contents.values()]).encode()).hexdigest()
+
+
+def _label(value: Any) -> Any:
+    try:
+        return _encode(value)
+    except ValueError:
+        return repr(value)
 
 
 def _encode(value: Any) -> Any:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 from sklearn.base import clone
 
-from ..._checks import check_integer, check_real
+from ..._checks import as_floats, check_integer, check_real
 from ...backends import ExactMoments, InputLaw
 from ...backends.base import check_reservoir
 from ...reservoirs import Reservoir, SYKReservoir
@@ -118,7 +118,7 @@ def uniform_law(input_range: Any) -> InputLaw:
     """Return the uniform law on ``(low, high)``; ``None`` is [0, 1]."""
     if input_range is None:
         return InputLaw.of()
-    if np.shape(input_range) == (2,):
+    if as_floats("input_range", input_range).shape == (2,):
         low, high = (check_real("input_range", end) for end in input_range)
         if low < high:
             return InputLaw.of(stats.uniform(low, high - low))
