@@ -54,6 +54,43 @@ def lorenz() -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis(["lags", "draw"])
 
 
+def long_loops() -> pd.DataFrame:
+    """Close the loop for 1000 steps, for five seeds of the series and of the reservoir.
+
+    No default was chosen on these seeds.
+
+    ``overshoot`` is the most by which a forecast leaves the training range, as a share of it.
+    ``spread`` is the standard deviation of the last 500 steps over that of the training rows.
+    """
+    steps, laser = np.arange(300), santafe_laser().ravel().astype(float)
+
+    def noise(seed: int) -> np.ndarray:
+        return np.random.default_rng(seed).normal(0, 0.1, len(steps))
+
+    series = {
+        "Mackey-Glass, 400 rows": lambda seed: qrc.datasets.mackey_glass(400, seed=seed + 30),
+        "Mackey-Glass, 1000 rows": lambda seed: qrc.datasets.mackey_glass(1000, seed=seed + 30),
+        "Lorenz, 1500 rows": lambda seed: qrc.datasets.lorenz(1500, seed=seed + 30),
+        "Lorenz's y alone, 1500 rows": lambda seed: qrc.datasets.lorenz(1500, seed=seed + 30)[:, 1],
+        "Henon, 500 rows": lambda seed: qrc.datasets.henon(500, seed=seed + 30),
+        "laser, 2000 rows": lambda seed: laser[2000 * seed :][:2000],
+        "sunspots": lambda seed: qrc.datasets.load_sunspots().to_numpy(),
+        "sine, 300 rows": lambda seed: np.sin(steps / (seed + 2.5)),
+        "noisy sine, 300 rows": lambda seed: np.sin(steps / (seed + 2.5)) + noise(seed),
+    }
+    rows = []
+    for (name, make), seed in product(series.items(), range(5)):
+        values = np.column_stack([make(seed)])
+        reservoir = default_reservoir(values.shape[1]).set_params(seed=seed + 5)
+        forecast = forecaster(reservoir=reservoir).fit(values).forecast(1000)
+        beyond = np.maximum(forecast - values.max(axis=0), values.min(axis=0) - forecast)
+        overshoot = np.max(beyond / np.ptp(values, axis=0), initial=0)
+        rows.append((name, overshoot, np.mean(forecast[500:].std(axis=0) / values.std(axis=0))))
+    table = pd.DataFrame(rows, columns=["series", "overshoot", "spread"])
+    summary = {"overshoot": ["median", "max"], "spread": ["min", "median", "max"]}
+    return table.groupby("series", sort=False).agg(summary)
+
+
 def co2() -> pd.DataFrame:
     """Forecast 12 months from each month of the last ten years."""
     series = qrc.datasets.load_co2()
@@ -131,7 +168,7 @@ def real_series() -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (lorenz, co2, coverage, real_series)}
+    parts = {part.__name__: part for part in (lorenz, long_loops, co2, coverage, real_series)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, help="real_series needs statsmodels")
     only = parser.parse_args().only

@@ -1,10 +1,12 @@
-"""The memory of ``partial_fit`` over a very long series."""
+"""The memory of ``partial_fit`` over a very long series, and the cost of too narrow a scaling."""
 
 import argparse
 import resource
 import sys
+import warnings
 
 import numpy as np
+from sklearn.base import clone
 
 import qiskit_qrc as qrc
 
@@ -31,7 +33,24 @@ def partial_fit_memory(steps: int) -> str:
     return f"{steps} steps: peak {megabytes:.0f} MB, test R² {score:.3f}"
 
 
+def outgrown_scaling(factor: float) -> str:
+    """Return the test NMSE of ``u_k u_(k-1)`` if the inputs widen after 6000 of 20,000 rows."""
+    inputs = np.random.default_rng(0).uniform(-1, 1, 22_000)
+    inputs[6000:] *= factor
+    X, y = inputs[:, None], inputs * np.roll(inputs, 1)
+    model = qrc.ReservoirRegressor(qrc.SYKReservoir(4, g=0.4, virtual_nodes=2), "direct")
+    models = {"fit": clone(model).fit(X[:20_000], y[:20_000])}
+    for name, sample in ("partial_fit", None), ("with scale_from", [[-factor], [factor]]):
+        models[name] = clone(model)
+        for first in range(0, 20_000, 1000):
+            with warnings.catch_warnings(action="ignore"):
+                models[name].partial_fit(X[first:][:1000], y[first:][:1000], sample)
+    errors = (f"{name} {1 - m.score(X[20_000:], y[20_000:]):.2g}" for name, m in models.items())
+    return f"{factor} times as wide: {', '.join(errors)}"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=10_000_000)
     print(partial_fit_memory(parser.parse_args().steps))
+    print(*map(outgrown_scaling, (1.2, 3)), sep="\n")

@@ -1,18 +1,17 @@
 """One reservoir or several side by side, whose features are joined."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from sklearn.pipeline import FeatureUnion
+from numpy.typing import NDArray
 
 from .._typing import RealArray
-from ..backends import ReservoirState, resolve_backend
-from .dates import Calendar
+from ..backends import ReservoirState
 from .drive import Drive, fork
-from .rows import Rows, split
+from .rows import Rows
 from .scaling import Span
 
 #: A state for each reservoir of a bank.
@@ -32,36 +31,13 @@ class Bank:
     names: tuple[str, ...]
 
     @classmethod
-    def prepare(
-        cls,
-        data: Rows | list[Rows],
-        reservoir: Any,
-        backend: Any,
-        input_range: Any,
-        sample: Rows | None = None,
-        window: int | None = None,
-    ) -> "Bank":
-        """Fit the scaling to one series or several, or to ``sample``. No training row is run.
-
-        A ``window`` replaces that of every backend.
-        """
-        lengths = None if isinstance(data, Rows) else tuple(map(len, data))
-        rows = data if isinstance(data, Rows) else Rows(np.vstack([part.values for part in data]))
-        branches = _branches(reservoir, backend, input_range)
-        drives: list[Drive] = []
-        for index, (own_reservoir, own_backend, own_range) in enumerate(branches.values()):
-            if window is not None:
-                own_backend = resolve_backend(own_backend).set_params(window=window)
-            drive = Drive.prepare(sample or rows, own_reservoir, own_backend, own_range)
-            if sample is not None:
-                calendar = None if rows.dates is None else Calendar.of("X", rows.dates)
-                drive = replace(drive, training=rows.values.copy(), calendar=calendar)
-            start = fork(drive.start, index)
-            training = (drives[0] if drives else drive).training
-            drives.append(
-                replace(drive, training=training, start=start, end=start, lengths=lengths)
-            )
-        return cls(tuple(drives), tuple(branches))
+    def of(cls, drives: dict[str, Drive]) -> "Bank":
+        """Join untrained drives, so that they share their rows but not their shot noise."""
+        first, *others = drives.values()
+        for index, drive in enumerate(others):
+            start = fork(drive.start, index + 1)
+            others[index] = replace(drive, training=first.training, start=start, end=start)
+        return cls((first, *others), tuple(drives))
 
     @property
     def span(self) -> Span:
@@ -91,6 +67,10 @@ class Bank:
     def excess(self, values: RealArray) -> RealArray:
         """Return how far each row lies in saturation, as a share of the training range."""
         return np.asarray(np.max([drive.input_map.excess(values) for drive in self.drives], axis=0))
+
+    def outliers(self, values: RealArray, *, warn: bool = False) -> NDArray[np.bool_]:
+        """Return, for each row, whether it holds an outlier that lies beyond :attr:`span`."""
+        return self.drives[0].input_map.outliers(values, warn=warn)
 
     def train(self) -> tuple["Bank", RealArray]:
         """Run the training rows. Return the bank that continues them, and their features."""
@@ -155,7 +135,7 @@ class Bank:
 
     def split(self, features: RealArray) -> list[RealArray]:
         """Cut the training features into those of each training series."""
-        return split(features, self.drives[0].lengths or [len(features)])
+        return self.drives[0].split(features)
 
     def _trained(self, outcomes: Iterable[tuple[Drive, RealArray]]) -> tuple["Bank", RealArray]:
         drives, features = zip(*outcomes, strict=True)
@@ -170,7 +150,7 @@ class Stepper:
             drive.backend.stream(drive.reservoir, starts)
             for drive, starts in zip(drives, zip(*states, strict=True), strict=True)
         ]
-        self._maps: list[Callable[[RealArray], RealArray]] = [drive.input_map for drive in drives]
+        self._maps = [drive.input_map for drive in drives]
 
     @property
     def states(self) -> list[States]:
@@ -191,34 +171,3 @@ def join(features: Sequence[RealArray]) -> RealArray:
 def forks(states: States, branch: int) -> States:
     """Return the same states with shot noise of their own."""
     return tuple(fork(state, branch) for state in states)
-
-
-def _branches(reservoir: Any, backend: Any, input_range: Any) -> dict[str, tuple[Any, Any, Any]]:
-    """Return the reservoir, backend and input range of each branch, under its features' prefix."""
-    if isinstance(reservoir, list | tuple) and len(reservoir) == 1:
-        reservoir = reservoir[0]
-    if isinstance(reservoir, list | tuple) and reservoir:
-        return {f"r{i}__": (each, backend, input_range) for i, each in enumerate(reservoir)}
-    if not isinstance(reservoir, FeatureUnion):
-        return {"": (reservoir, backend, input_range)}
-
-    from .transformer import ReservoirTransformer
-
-    members = {name: each for name, each in reservoir.transformer_list if each != "drop"}
-    plain = members and all(isinstance(each, ReservoirTransformer) for each in members.values())
-    if not plain or reservoir.transformer_weights:
-        raise ValueError(
-            "A FeatureUnion given as reservoir must hold only ReservoirTransformers, without "
-            "weights. Put any other union in a Pipeline before a linear model."
-        )
-    unset = ReservoirTransformer()
-    if backend != unset.backend or not np.array_equal(input_range, np.array(unset.input_range)):
-        raise ValueError(
-            "The transformers of a FeatureUnion have their own backend and input_range. Set them "
-            "there, or pass a list of reservoirs, which share the estimator's."
-        )
-    return {
-        f"{name}__{prefix}": settings
-        for name, each in members.items()
-        for prefix, settings in _branches(each.reservoir, each.backend, each.input_range).items()
-    }

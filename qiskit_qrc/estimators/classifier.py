@@ -12,15 +12,16 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._checks import name_rows
 from .._typing import RealArray
-from .bank import Bank
 from .base import ReservoirEstimator, check_flag
-from .defaults import or_default, sequence_reservoirs
+from .defaults import sequence_reservoirs
 from .indexes import check_same_order
 from .readout import check_ridge
 from .rows import Rows, is_several, read_series, read_values
 from .unordered import fit_unordered
 
 _POOLINGS = ("mean", "last", "both")
+#: The pooled inputs saturate one width beyond the training range, so an outlier decides nothing.
+_REACH = 3
 
 
 class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[misc]
@@ -49,6 +50,8 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
         bank_: As in :class:`ReservoirTransformer`.
     """
 
+    _default = sequence_reservoirs
+
     def __init__(
         self,
         reservoir: Any = None,
@@ -58,9 +61,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
         pooling: Literal["mean", "last", "both"] = "mean",
         linear: bool = True,
     ) -> None:
-        self.reservoir = reservoir
-        self.backend = backend
-        self.input_range = input_range
+        super().__init__(reservoir, backend, input_range)
         self.ridge = ridge
         self.pooling = pooling
         self.linear = linear
@@ -75,9 +76,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
             if self.pooling not in _POOLINGS:
                 raise ValueError(f"pooling must be one of {_POOLINGS}, got {self.pooling!r}.")
             self._pooling = self.pooling
-            reservoir = or_default(self.reservoir, sequence_reservoirs, series[0].values.shape[1])
-            bank = Bank.prepare(series, reservoir, self.backend, self.input_range)
-            self.bank_, features = bank.train()
+            self.bank_, features = self._prepare(series).train()
 
             pooled = self._pool(series, self.bank_.split(features))
             indicators = np.eye(len(self.classes_))[labels]
@@ -107,7 +106,9 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):  # type: ignore[
     def _pool(self, series: list[Rows], features: list[RealArray]) -> RealArray:
         pooled = []
         for rows, part in zip(series, features, strict=True):
-            parts = [part, self.bank_.span.centred(rows.values)] if self._linear else [part]
+            parts = [part]
+            if self._linear:
+                parts.append(np.clip(self.bank_.span.centred(rows.values), -_REACH, _REACH))
             means = [] if self._pooling == "last" else [each.mean(axis=0) for each in parts]
             lasts = [] if self._pooling == "mean" else [each[-1] for each in parts]
             pooled.append(np.concatenate(means + lasts))

@@ -17,6 +17,11 @@ def default_reservoir(channels: int = 1) -> SYKReservoir:
     return SYKReservoir(num_qubits=6, g=0.4, time=1.4, input_qubits=inputs, virtual_nodes=4)
 
 
+def series_reservoirs(channels: int) -> list[SYKReservoir]:
+    """Return the default of the transformer, the regressor and the forecaster."""
+    return [default_reservoir(channels)]
+
+
 def sequence_reservoirs(channels: int = 1) -> list[SYKReservoir]:
     """Return the classifier's default: the default reservoir, or more draws for more channels.
 
@@ -68,10 +73,10 @@ def or_default(reservoir: Any, default: Callable[[int], list[SYKReservoir]], cha
     changes = {} if reservoir is None else reservoir.get_params()
     # A new seed is a new set of draws, which still differ from each other.
     first, draws = check_integer("seed", changes.pop("seed", 0), 0), default(channels)
-    return [each.set_params(**changes, seed=first * len(draws) + each.seed) for each in draws]
+    draws = [each.set_params(**changes, seed=first * len(draws) + each.seed) for each in draws]
+    return draws if len(draws) > 1 else draws[0]
 
 
 def or_single_default(reservoir: Any, channels: int) -> Any:
-    """Return ``reservoir``, or :func:`default_reservoir` if that is what it stands for."""
-    chosen = or_default(reservoir, lambda count: [default_reservoir(count)], channels)
-    return reservoir if chosen is reservoir else chosen[0]
+    """Return :func:`or_default` for the estimators of a series."""
+    return or_default(reservoir, series_reservoirs, channels)

@@ -1,6 +1,5 @@
 """A reservoir that has seen a training series, and the past that it gives to other rows."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -10,14 +9,14 @@ import pandas as pd
 from sklearn.base import clone
 
 from .._typing import RealArray
-from ..backends import Backend, ReservoirState, resolve_backend
+from ..backends import Backend, ReservoirState
 from ..backends.base import check_reservoir
 from ..backends.simulator import SimulatorBackend
 from ..reservoirs import Reservoir
 from .dates import Calendar
-from .defaults import or_single_default
-from .rows import Rows, split
+from .rows import Rows, stacked
 from .scaling import InputMap
+from .warning import warn
 
 #: The automatic washout is judged on this many first rows.
 _WASHOUT_ROWS = 100_000
@@ -68,18 +67,29 @@ class Drive:
     kept: RealArray | None = None
 
     @classmethod
-    def prepare(cls, rows: Rows, reservoir: Any, backend: Any, input_range: Any) -> "Drive":
-        """Fit the scaling and find the fresh start. No training row is run yet."""
-        reservoir = or_single_default(reservoir, rows.values.shape[1])
+    def prepare(
+        cls,
+        data: Rows | list[Rows],
+        reservoir: Any,
+        backend: Backend,
+        input_range: Any,
+        sample: RealArray | None = None,
+    ) -> "Drive":
+        """Fit the scaling and the fresh start to the series, or to ``sample``. No row is run."""
         check_reservoir(reservoir)
-        reservoir, backend = clone(reservoir), resolve_backend(backend)
-        calendar = None if rows.dates is None else Calendar.of("X", rows.dates)
-        input_map = InputMap.fit(rows.values, reservoir, input_range)
-        inputs = reservoir.check_inputs(input_map(rows.values))
+        reservoir, calendar, lengths = clone(reservoir), None, None
+        if not isinstance(data, Rows):
+            lengths = tuple(map(len, data))
+        elif data.dates is not None:
+            calendar = Calendar.of("X", data.dates)
+        training = stacked(data)
+        sample = training if sample is None else sample
+        input_map = InputMap.fit(sample, reservoir, input_range)
+        inputs = reservoir.check_inputs(input_map(sample))
         start = backend.settled_state(reservoir, inputs.mean(axis=0))
         # Unseeded shots are fixed here, so that a fitted estimator always answers alike.
         start = replace(start, generator=backend.first_generator())
-        return cls(reservoir, backend, input_map, rows.values.copy(), calendar, start, start)
+        return cls(reservoir, backend, input_map, training, calendar, start, start, lengths)
 
     @property
     def steps(self) -> int:
@@ -91,7 +101,7 @@ class Drive:
         if self.lengths is None:
             features, end = self.run(self.training, self.start)
         else:
-            inputs = self._split(self.input_map(self.training))
+            inputs = self.split(self.input_map(self.training))
             results = self.backend.run_batch(self.reservoir, inputs, state=self.start)
             features = np.concatenate([result.features for result in results])
             end = replace(self.start, generator=results[-1].state.generator)
@@ -125,7 +135,7 @@ class Drive:
 
     def washout(self) -> int:
         """Return how many training rows still depend on the start, in each series."""
-        longest = max(self._split(self.training), key=len)
+        longest = max(self.split(self.training), key=len)
         return self.backend.washout(self.reservoir, self.input_map(longest[:_WASHOUT_ROWS]))
 
     def run(self, values: RealArray, state: ReservoirState) -> tuple[RealArray, ReservoirState]:
@@ -156,8 +166,8 @@ class Drive:
         """Return the features of several series, each from a fresh start, run as one batch."""
         known: dict[bytes, RealArray] = {}
         if self.kept is not None:
-            keys = (values.tobytes() for values in self._split(self.training))
-            known = dict(zip(keys, self._split(self.kept), strict=True))
+            keys = (values.tobytes() for values in self.split(self.training))
+            known = dict(zip(keys, self.split(self.kept), strict=True))
         found = [known.get(values.tobytes()) if known else None for values in series]
         new = [self.input_map(v) for v, rows in zip(series, found, strict=True) if rows is None]
         repeat = tuple(map(len, series)) == self.lengths and self._repeats(0, np.vstack(series))
@@ -169,6 +179,10 @@ class Drive:
         """Return the state in which the reservoir meets ``rows``."""
         position, past = self._locate(rows, history)
         return self.advance(self._state_at(position), past)
+
+    def split(self, values: RealArray) -> list[RealArray]:
+        """Cut an array with a row for each training row into those of each training series."""
+        return np.split(values, np.cumsum(self.lengths or (0,))[:-1])
 
     def _locate(self, rows: Rows, history: Rows | None) -> tuple[int | None, RealArray]:
         """Return a training row, or ``None`` for a fresh start, and the rows from it to these."""
@@ -197,11 +211,10 @@ class Drive:
             return 0 if len(rows) >= self.steps and self._repeats(0, rows.values) else self.steps
         position = self._dated_position("X", rows.dates)
         if position is None:
-            warnings.warn(
+            warn(
                 f"X begins on {rows.dates[0]}, which does not follow the training rows (they end "
                 f"on {(self.latest or self.calendar).dates[-1]}), so the reservoir starts afresh. "
-                "Pass the rows before X as history=, or history=[] to ask for a fresh start.",
-                stacklevel=2,
+                "Pass the rows before X as history=, or history=[] to ask for a fresh start."
             )
         return position
 
@@ -221,9 +234,6 @@ class Drive:
         """Whether ``values`` are the training rows from ``position`` on, as far as both go."""
         known = self.training[position : position + len(values)]
         return self.input_map.span.same(values[: len(known)], known)
-
-    def _split(self, values: RealArray) -> list[RealArray]:
-        return split(values, self.lengths or (len(values),))
 
     def _check_adjacent(self, history: Rows, rows: Rows) -> None:
         if history.dates is None or rows.dates is None:

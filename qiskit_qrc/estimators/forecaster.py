@@ -1,7 +1,5 @@
 """Forecasts of a series from its own past."""
 
-import warnings
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,17 +10,18 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import check_integer
 from .._resources import require_memory
 from .._typing import RealArray
-from .bank import Bank
 from .base import ReservoirEstimator, check_flag
 from .dates import Calendar
 from .intervals import Interval, check_level
 from .lags import drifts
-from .loop import Loop, Origin, ahead, model_rows
+from .loop import Loop, Origin, ahead, training_inputs
 from .loop_fit import fit_loop
-from .readout import check_ridge, check_washout
+from .readout import check_ridge, check_washout, is_auto
 from .rows import Rows
 from .scaling import Span
-from .timeline import Clock, Columns
+from .targets import check_size
+from .timeline import Clock, Layout
+from .warning import warn
 
 
 class ReservoirForecaster(ReservoirEstimator):
@@ -41,7 +40,8 @@ class ReservoirForecaster(ReservoirEstimator):
             criterion picks, or 1 if the reservoir then does clearly better on held-out rows. 0 is
             the pure readout, for claims about the reservoir's own ability.
         difference: Whether to model the changes from row to row, which keeps a trend from
-            saturating the reservoir. ``"auto"`` does so for each channel that drifts.
+            saturating the reservoir. ``"auto"`` does so for each channel that drifts, and without
+            ``exog`` keeps the closed loop of the others within a quarter of their range of it.
         strategy: ``"closed_loop"`` feeds each forecast back, for any number of steps.
             ``"direct"`` fits a readout for each step up to ``horizon``.
         horizon: The most steps of a direct forecast.
@@ -66,9 +66,7 @@ class ReservoirForecaster(ReservoirEstimator):
         strategy: Literal["closed_loop", "direct"] = "closed_loop",
         horizon: int | None = None,
     ) -> None:
-        self.reservoir = reservoir
-        self.backend = backend
-        self.input_range = input_range
+        super().__init__(reservoir, backend, input_range)
         self.ridge = ridge
         self.washout = washout
         self.lags = lags
@@ -79,32 +77,27 @@ class ReservoirForecaster(ReservoirEstimator):
     def fit(self, series: Any, exog: Any = None) -> Self:
         """Fit on a series. Row k of ``exog`` holds what is known in advance about its row k."""
         with self._all_or_nothing():
-            self._columns = Columns.of("series", series)
-            self._exog = None if exog is None else Columns.of("exog", exog)
-            rows = self._read_table("series", series, exog)
+            self._layout = Layout.of(series, exog)
+            rows = self._layout.read("series", series, exog)
             self._calendar = None if rows.dates is None else Calendar.of("series", rows.dates)
             table, ridge = rows.values, check_ridge(self.ridge)
             lags, horizon, washout = self._check_sizes(len(table))
-            self.n_features_in_ = channels = self._columns.width
-            if isinstance(self.difference, str) and self.difference == "auto":
+            self.n_features_in_ = channels = self._layout.series.width
+            check_size("series", table[:, :channels])
+            if is_auto(self.difference):
                 self.differenced_ = drifts(table[:, :channels])
             else:
                 flag = check_flag("difference, unless it is 'auto',", self.difference)
                 self.differenced_ = np.full(channels, flag)
 
-            level = table[0, :channels]
-            drift = (table[-1, :channels] - level) / (len(table) - 1)
-            value = np.where(self.differenced_, drift, level)
-            inputs = model_rows(level, value, table[1:], self.differenced_)[0]
-            bank = Bank.prepare(Rows(inputs), self.reservoir, self.backend, self.input_range)
+            bank = self._prepare(Rows(training_inputs(table, self.differenced_)))
             self.washout_ = bank.washout() if washout is None else washout
             self.bank_, features = bank.train()
 
-            mean = inputs.mean(axis=0)
-            mean[:channels] = np.where(self.differenced_, drift, mean[:channels])
-            change = np.abs(np.diff(table[:, :channels], axis=0)).mean(axis=0)
-            loop = Loop(self.bank_, self.differenced_, mean, change, lags or 0, horizon)
-            self._fit = fit_loop(loop, table, features, self.washout_, ridge, choose=lags is None)
+            # Exogenous inputs can take a series anywhere.
+            bounded = ~self.differenced_ & (is_auto(self.difference) and exog is None)
+            loop = Loop.of(self.bank_, table, self.differenced_, bounded, horizon)
+            self._fit = fit_loop(loop, table, features, self.washout_, ridge, lags)
             loop, self._direct = self._fit.loop, self.strategy == "direct"
             self.lags_, self.ridge_ = loop.lags, self._fit.readout.ridge.reshape(horizon, channels)
             end = loop.advance(loop.opening(table[0]), table[1:], self.bank_.end)
@@ -123,7 +116,9 @@ class ReservoirForecaster(ReservoirEstimator):
             history_exog: The exogenous channels of ``history``.
         """
         origin, table, index = self._read_future(steps, exog, history, history_exog)
-        return self._columns.label(self._run(origin, table, np.zeros(1, int), steps)[0], index)
+        return self._layout.series.label(
+            self._run(origin, table, np.zeros(1, int), steps)[0], index
+        )
 
     def forecast_interval(
         self,
@@ -144,7 +139,7 @@ class ReservoirForecaster(ReservoirEstimator):
         task = origin, table, np.zeros(1, int), steps
         widths, values = self._fit.half_widths(*task, check_level(level)), self._run(*task)
         parts = values, values - widths, values + widths
-        return Interval(*(self._columns.label(part[0], index) for part in parts))
+        return Interval(*(self._layout.series.label(part[0], index) for part in parts))
 
     def update(self, series: Any, exog: Any = None) -> Self:
         """Take the rows that have since been observed, and forecast from their end. No refit."""
@@ -181,19 +176,19 @@ class ReservoirForecaster(ReservoirEstimator):
             raise ValueError("series has no rows after the training series. Fit on fewer of them.")
         level = None if level is None else check_level(level)
         starts = np.arange(0, len(table), check_integer("stride", stride))
-        steps, channels = (
-            min(self._check_steps(steps, len(starts)), len(table)),
-            self._columns.width,
-        )
+        steps = min(self._check_steps(steps, len(starts)), len(table))
         values = self._run(origin, table, starts, steps)
-        columns = {"observed": ahead(table[:, :channels], steps, starts), "forecast": values}
+        columns = {
+            "observed": ahead(table[:, : self.n_features_in_], steps, starts),
+            "forecast": values,
+        }
         if level is not None:
             widths = self._fit.half_widths(origin, table, starts, steps, level)
             columns |= {"lower": values - widths, "upper": values + widths}
         place, step, channel = np.indices(values.shape).reshape(3, -1)
         inside = starts[place] + step < len(table)
         start, step, channel = starts[place[inside]], step[inside] + 1, channel[inside]
-        labels, names = clock.labels(len(table)), self._columns.labels
+        labels, names = clock.labels(len(table)), self._layout.series.labels
         return pd.DataFrame(
             {"origin": labels[start], "step": step, "time": labels[start + step]}
             | {"channel": channel if names is None else names[channel]}
@@ -203,7 +198,7 @@ class ReservoirForecaster(ReservoirEstimator):
     def score(self, series: Any, exog: Any = None) -> float:
         """Return R² of the one-step forecasts of the rows that follow the training series."""
         table = self.backtest(series, 1, exog)
-        shape = (-1, self._columns.width)
+        shape = (-1, self.n_features_in_)
         pair = (table[name].to_numpy().reshape(shape) for name in ("observed", "forecast"))
         return float(r2_score(*pair))
 
@@ -213,7 +208,7 @@ class ReservoirForecaster(ReservoirEstimator):
         """Return a forecast's origin, its table with a stand-in for the series, and its index."""
         check_is_fitted(self)
         steps = self._check_steps(steps, 1)
-        future = self._read_exog(exog, steps, "each step of the forecast")
+        future = self._layout.read_exog(exog, steps, "each step of the forecast")
         if history is None and history_exog is not None:
             raise ValueError("history_exog belongs to history, which was not passed.")
         origin, clock = self._now if history is None else self._after(history, history_exog)
@@ -222,19 +217,19 @@ class ReservoirForecaster(ReservoirEstimator):
         return origin, table, clock.labels(steps)[1:]
 
     def _run(self, origin: Origin, table: RealArray, starts: np.ndarray, steps: int) -> RealArray:
-        values, excess = self._fit.loop.forecasts(self._fit.readout, origin, table, starts, steps)
+        fit = self._fit
+        values, excess = fit.loop.forecasts(fit.readout, fit.ladder, origin, table, starts, steps)
         if (outside := np.flatnonzero(excess.max(axis=0) > 0.02)).size:
-            warnings.warn(
+            warn(
                 f"The closed loop left the training range at step {outside[0] + 1}, by up to "
                 f"{excess.max():.0%} of it. The reservoir's input saturates there, so trust later "
-                "steps less. For a trend, set difference=True.",
-                stacklevel=3,
+                "steps less. For a trend, set difference=True."
             )
         return values
 
     def _after(self, history: Any, exog: Any) -> tuple[Origin, Clock]:
         """Return the origin and the clock at the end of ``history``."""
-        rows, loop = self._read_table("history", history, exog), self._fit.loop
+        rows, loop = self._layout.read("history", history, exog), self._fit.loop
         table, known, step = rows.values, self._fit.table, None
         if rows.dates is not None and self._calendar is not None:
             position, step = self._calendar.position("history", rows.dates), self._calendar.step
@@ -247,7 +242,7 @@ class ReservoirForecaster(ReservoirEstimator):
     def _read_further(self, series: Any, exog: Any) -> tuple[tuple[Origin, Clock], RealArray]:
         """Return where rows begin, and the rows less the training series if they open with it."""
         check_is_fitted(self)
-        rows, known = self._read_table("series", series, exog), self._fit.table
+        rows, known = self._layout.read("series", series, exog), self._fit.table
         whole = len(rows) >= len(known) and Span.of(known).same(rows.values[: len(known)], known)
         if rows.dates is not None and self._calendar is not None:
             whole = whole and self._calendar.position("series", rows.dates) == 0
@@ -255,23 +250,6 @@ class ReservoirForecaster(ReservoirEstimator):
             return self._trained, rows.values[len(known) :]
         self._now[1].check_follows("series", rows)
         return self._now, rows.values
-
-    def _read_table(self, name: str, series: Any, exog: Any) -> Rows:
-        rows = self._columns.read(name, series)
-        extra = self._read_exog(exog, len(rows), f"each row of {name}")
-        if not (rows.dates is None or extra.dates is None or (rows.dates == extra.dates).all()):
-            raise ValueError(f"exog must have the dates of {name}. Align them with reindex.")
-        return replace(rows, values=np.hstack([rows.values, extra.values]))
-
-    def _read_exog(self, exog: Any, steps: int, rows_for: str) -> Rows:
-        if self._exog is None:
-            if exog is not None:
-                raise ValueError("The forecaster was fitted without exog. Refit it with them.")
-            return Rows(np.empty((steps, 0)))
-        rows = Rows(np.empty((0, 0))) if exog is None else self._exog.read("exog", exog)
-        if len(rows) != steps:
-            raise ValueError(f"exog needs a row for {rows_for}, which is {steps}, got {len(rows)}.")
-        return rows
 
     def _check_steps(self, steps: int, origins: int) -> int:
         steps, loop = check_integer("steps", steps), self._fit.loop
@@ -293,8 +271,11 @@ class ReservoirForecaster(ReservoirEstimator):
             horizon = check_integer("horizon, with strategy='direct',", self.horizon)
         elif self.horizon is not None:
             check_integer("horizon", self.horizon)
-        automatic = isinstance(self.lags, str) and self.lags == "auto"
-        lags = None if automatic else check_integer("lags, unless it is 'auto',", self.lags, 0)
+        lags = (
+            None
+            if is_auto(self.lags)
+            else check_integer("lags, unless it is 'auto',", self.lags, 0)
+        )
         if steps < (needed := horizon + (lags or 1) + 1):
             raise ValueError(
                 f"series has {steps} rows, and these lags and this horizon need at least {needed}. "

@@ -1,12 +1,12 @@
 """What pandas labels say of the order of rows, and of which rows belong together."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._checks import name_rows
+from .warning import warn
 
 
 def index_of(data: Any) -> "pd.Index[Any] | None":
@@ -31,10 +31,9 @@ def check_numbering(name: str, index: "pd.Index[Any]") -> None:
         )
     gaps = np.diff(numbers)
     if gaps.dtype.kind in "iu" and len(gaps) and (skips := np.flatnonzero(gaps > gaps.min())).size:
-        warnings.warn(
+        warn(
             f"The index of {name} skips numbers before {name_rows(skips + 1)} (counted from 0), "
-            f"but rows are taken as consecutive steps. Fill any that were dropped. {remedy}",
-            stacklevel=2,
+            f"but rows are taken as consecutive steps. Fill any that were dropped. {remedy}"
         )
 
 

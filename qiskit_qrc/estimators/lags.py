@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from sklearn.feature_selection import r_regression
 
 from .._typing import RealArray
+from .outliers import saturate_outliers
 
 #: A year of weeks and a little more.
 _MOST_LAGS = 56
@@ -19,7 +20,7 @@ def drifts(values: RealArray) -> NDArray[np.bool_]:
     That is when a straight line explains a third of its variance, or when a fifth of its last rows
     lie outside the range of the first 70%.
     """
-    values = values[:: 1 + len(values) // 100_000]
+    values = saturate_outliers(values)[0][:: 1 + len(values) // 100_000]
     cut = max(1, round(0.7 * len(values)))
     early, late = values[:cut], values[cut:]
     outside = (late < early.min(axis=0)) | (late > early.max(axis=0))

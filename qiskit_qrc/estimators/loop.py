@@ -15,11 +15,16 @@ from .._resources import progress_bar
 from .._typing import RealArray
 from .bank import Bank, States, forks
 from .intervals import volatility
+from .ladder import RUNGS, Ladder
 from .lags import lagged
+from .outliers import saturate_outliers
 from .readout import Readout
+from .scaling import Span
 
 #: The most closed loops that run side by side.
 _LOOPS = 256
+#: The share of its range by which a bounded channel's closed loop may overstep it.
+_OVERSTEP = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +58,13 @@ def model_rows(
     return np.hstack([np.vstack([value, values[:-1]]), table[:, len(differenced) :]]), values
 
 
+def training_inputs(table: RealArray, differenced: NDArray[np.bool_]) -> RealArray:
+    """Return the input for each row but the first, whose own change is taken to be the mean one."""
+    first, last = table[[0, -1], : len(differenced)]
+    value = np.where(differenced, (last - first) / (len(table) - 1), first)
+    return model_rows(first, value, table[1:], differenced)[0]
+
+
 def ahead(rows: RealArray, steps: int, starts: NDArray[np.intp]) -> RealArray:
     """Return ``(starts, steps, columns)``: the rows from each start on, the last one held."""
     return rows.take(starts[:, None] + np.arange(steps), axis=0, mode="clip")
@@ -65,6 +77,7 @@ class Loop:
     Attributes:
         bank: The reservoirs, trained on the inputs.
         differenced: For each channel of the series, whether its changes are modelled.
+        bounded: For each channel, whether it is taken to stay near its range.
         mean: The mean training input, which stands in for those before a series begins.
         change: The mean size of each channel's changes in training.
         lags: The number of inputs in the linear term.
@@ -73,10 +86,27 @@ class Loop:
 
     bank: Bank
     differenced: NDArray[np.bool_]
+    bounded: NDArray[np.bool_]
     mean: RealArray
     change: RealArray
     lags: int
     horizon: int
+
+    @classmethod
+    def of(
+        cls,
+        bank: Bank,
+        table: RealArray,
+        differenced: NDArray[np.bool_],
+        bounded: NDArray[np.bool_],
+        horizon: int,
+    ) -> "Loop":
+        """Return the loop, as yet without lags, of a bank that ran :func:`training_inputs`."""
+        inputs, channels = bank.drives[0].training, len(differenced)
+        mean = saturate_outliers(inputs)[0].mean(axis=0)
+        mean[:channels] = np.where(differenced, inputs[0, :channels], mean[:channels])
+        changes = saturate_outliers(np.diff(table[:, :channels], axis=0))[0]
+        return cls(bank, differenced, bounded, mean, np.abs(changes).mean(axis=0), 0, horizon)
 
     def opening(self, row: RealArray) -> Origin:
         """Return the origin after the first row of a table."""
@@ -122,6 +152,7 @@ class Loop:
     def forecasts(
         self,
         readout: Readout,
+        ladder: Ladder | None,
         origin: Origin,
         table: RealArray,
         starts: NDArray[np.intp],
@@ -132,6 +163,7 @@ class Loop:
 
         Args:
             readout: The readout.
+            ladder: Its stiffer versions, which a closed loop needs.
             origin: The origin before the table.
             table: Rows of which only the exogenous channels are read from a start on.
             starts: Rising row numbers.
@@ -148,8 +180,9 @@ class Loop:
             features = self.bank.features_at(inputs, starts, origin.states)
             first = readout.predict(self.linear_columns(origin, inputs)[starts], features)
         values = first.reshape(len(starts), self.horizon, channels)[:, :steps]
+        before = np.vstack([origin.level, table[:, :channels]])[starts]
         excess = np.zeros((len(starts), steps))
-        if steps > self.horizon:
+        if ladder is not None and steps > 1:
             parts, done, walker = [], 0, origin
             for group in np.array_split(np.arange(len(starts)), -(-len(starts) // _LOOPS)):
                 origins = []
@@ -158,13 +191,21 @@ class Loop:
                     walker, done = self.advance(walker, table[done : start + 1]), start + 1
                     origins.append(replace(walker, states=forks(walker.states, int(start))))
                 exog = ahead(table[:, channels:], steps, starts[group])
-                parts.append(self._close(readout, origins, values[group, 0], exog))
+                parts.append(self._close(readout, ladder, origins, values[group, 0], exog))
             inputs = np.concatenate(parts)
+            # Only now: a clipped value that was fed back would set the linear term ringing.
+            later = inputs[:, 1:, :channels]
+            later.clip(*self._bounds(ladder.span, before[:, None]), out=later)
             excess[:, :-1] = self._excess(inputs[:, :-1])
             values = inputs[:, :, :channels]
             values = np.where(self.differenced, np.cumsum(values, axis=1), values)
-        before = np.vstack([origin.level, table[:, :channels]])[starts]
         return values + self.differenced * before[:, None], excess
+
+    def _bounds(self, span: Span, last: RealArray) -> tuple[RealArray, RealArray]:
+        """Return the least and greatest forecasts after rows that may have left ``span``."""
+        low, high = np.minimum(span.low, last), np.maximum(span.high, last)
+        room = np.where(self.bounded, _OVERSTEP * (high - low), np.inf)
+        return low - room, high + room
 
     def _excess(self, inputs: RealArray) -> RealArray:
         """Return how far the forecasts in ``inputs``, and not the exogenous channels, saturate."""
@@ -173,7 +214,12 @@ class Loop:
         return self.bank.excess(rows).reshape(inputs.shape[:-1])
 
     def _close(
-        self, readout: Readout, origins: Sequence[Origin], first: RealArray, exog: RealArray
+        self,
+        readout: Readout,
+        ladder: Ladder,
+        origins: Sequence[Origin],
+        first: RealArray,
+        exog: RealArray,
     ) -> RealArray:
         """Feed forecasts back. Return the inputs ``(origins, steps, width)`` that hold them."""
         count, steps, channels = len(origins), exog.shape[1], len(self.differenced)
@@ -182,6 +228,7 @@ class Loop:
         inputs = np.concatenate([recent, np.zeros((count, steps, len(self.mean)))], axis=1)
         inputs[:, past, :channels], inputs[:, past:-1, channels:] = first, exog[:, 1:]
         stepper = self.bank.stepper([origin.states for origin in origins])
+        rungs = np.full(count, len(RUNGS) - 1)
         with (
             progress_bar(steps - 1, "Closed loop") as bar,
             np.errstate(over="ignore", invalid="ignore"),
@@ -196,7 +243,8 @@ class Loop:
                     ) from None
                 window = inputs[:, now + 1 - self.lags : now + 1][:, ::-1]
                 linear = self.bank.span.centred(window).reshape(count, -1)
-                inputs[:, now + 1, :channels] = readout.predict(linear, features)
+                outputs = readout.predict(linear, features)
+                inputs[:, now + 1, :channels], rungs = ladder.step(outputs, features, rungs)
                 if not np.isfinite(inputs[:, now + 1]).all():
                     raise ValueError(
                         f"The closed loop diverged at step {now - past + 2}. Forecast fewer steps, "

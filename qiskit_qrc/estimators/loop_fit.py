@@ -8,15 +8,17 @@ import numpy as np
 
 from .._typing import RealArray
 from .intervals import error_quantiles
+from .ladder import RUNGS, Ladder
 from .lags import choose_lags
-from .loop import Loop, Origin, ahead, model_rows
+from .loop import Loop, Origin, ahead
+from .outliers import without
 from .readout import (
     PENALTIES,
     Readout,
+    RidgePath,
     block_ends,
+    choose_penalties,
     chronological_sums,
-    fit_readout,
-    solve_readout,
     validation_errors,
 )
 from .sums import Sums
@@ -33,6 +35,7 @@ class HeldOut:
     """A readout fitted on the training rows before ``starts``, and its output at those."""
 
     readout: Readout
+    ladder: Ladder | None
     starts: np.ndarray
     first: RealArray
 
@@ -43,6 +46,7 @@ class FittedLoop:
 
     loop: Loop
     readout: Readout
+    ladder: Ladder | None
     table: RealArray
     held_out: tuple[HeldOut, ...]
 
@@ -62,7 +66,9 @@ class FittedLoop:
         for part in self.held_out:
             stride = -(-len(part.starts) // _LOOP_STARTS) if steps > loop.horizon else 1
             starts, first = part.starts[::stride], part.first[::stride]
-            values = loop.forecasts(part.readout, opening, rows, starts, steps, first)[0]
+            values = loop.forecasts(part.readout, part.ladder, opening, rows, starts, steps, first)[
+                0
+            ]
             scale = loop.error_scale(opening, rows, starts)
             errors.append((ahead(observed, steps, starts) - values) / scale)
         return np.concatenate(errors)
@@ -74,49 +80,48 @@ def fit_loop(
     features: RealArray,
     washout: int,
     ridge: float | None,
-    *,
-    choose: bool,
+    lags: int | None,
 ) -> FittedLoop:
-    """Fit the readout on the features of ``table[1:]``. With ``choose``, pick the lags too."""
-    channels, rows = len(loop.differenced), table[1:]
-    opening = loop.opening(table[0])
-    inputs, values = model_rows(opening.level, opening.value, rows, loop.differenced)
-    fitted = np.arange(len(rows) - loop.horizon + 1)
-    targets = values
-    if loop.horizon > 1:
-        before = loop.differenced * table[fitted, None, :channels]
-        targets = (ahead(rows[:, :channels], loop.horizon, fitted) - before).reshape(
-            len(fitted), -1
-        )
-    if choose:
-        centred = loop.bank.span.centred(inputs)
-        loop = replace(loop, lags=choose_lags(centred[: len(fitted)], values[: len(fitted)]))
-    skip = min(max(washout, loop.lags - 1), len(fitted) - 1)
-    linear = loop.linear_columns(loop.opening(table[0]), inputs)
-    blocks = chronological_sums(*(part[skip : len(fitted)] for part in (linear, features, targets)))
+    """Fit the readout on the features of ``table[1:]``. Without ``lags``, choose them too."""
+    channels, inputs = len(loop.differenced), loop.bank.drives[0].training
+    fitted = np.arange(len(table) - loop.horizon)
+    before = loop.differenced * table[fitted, None, :channels]
+    targets = (ahead(table[1:, :channels], loop.horizon, fitted) - before).reshape(len(fitted), -1)
 
-    width = inputs.shape[1]
-    if choose and loop.lags > 1 and len(blocks) > 1:
+    # A row's values are the next row's input, so the last ones are appended as one.
+    last = table[-1, :channels] - loop.differenced * table[-2, :channels]
+    seen = np.vstack([inputs, np.r_[last, inputs[-1, channels:]]])
+    far = loop.bank.outliers(seen)
+    if lags is None:
+        centred = loop.bank.span.centred(seen)
+        centred[far] = np.clip(centred[far], -1, 1)
+        loop = replace(loop, lags=choose_lags(centred[fitted], centred[fitted + 1, :channels]))
+    else:
+        loop = replace(loop, lags=lags)
+
+    # Rows are left out in the washout, and if an outlier is among their lags or their targets.
+    rows = slice(min(max(washout, loop.lags - 1), len(fitted) - 1), len(fitted))
+    spoilt = np.convolve(far, np.ones(max(1, loop.lags) + loop.horizon))[loop.horizon :][rows] > 0
+    columns = fitted, loop.linear_columns(loop.opening(table[0]), inputs), features, targets
+    fitted, linear, features, targets = without(spoilt & ~spoilt.all(), *(c[rows] for c in columns))
+    blocks = chronological_sums(linear, features, targets)
+
+    if lags is None and loop.lags > 1 and len(blocks) > 1:
         # The reservoir has a memory of its own, and may do better without the further lags.
-        columns = np.r_[:width, loop.lags * width : len(blocks[0].mean)]
-        fewer = [block.select(columns) for block in blocks]
-        dropped = (loop.lags - 1) * width
-        losses = [
-            _loss(sums, linear.shape[1] - less, targets.shape[1], ridge)
-            for sums, less in ((fewer, dropped), (blocks, 0))
-        ]
-        if losses[0] < losses[1] + np.log(_CLEARLY):
-            loop, blocks = replace(loop, lags=1), fewer
-            linear = linear[:, columns[: linear.shape[1] - dropped]]
+        further = np.arange(inputs.shape[1], loop.lags * inputs.shape[1])
+        kept = np.delete(np.arange(len(blocks[0].mean)), further)
+        fewer = [block.select(kept) for block in blocks]
+        loss = _loss(fewer, linear.shape[1] - len(further), targets.shape[1], ridge)
+        if loss < _loss(blocks, linear.shape[1], targets.shape[1], ridge) + np.log(_CLEARLY):
+            loop, blocks, linear = replace(loop, lags=1), fewer, np.delete(linear, further, axis=1)
 
-    *earlier, readout = _readouts(loop, blocks, linear.shape[1], ridge)
-    held_out = []
-    for each, (begin, end) in zip(
-        earlier, pairwise(block_ends(len(fitted) - skip)[1:]), strict=True
-    ):
-        starts = skip + np.arange(max(begin, end - _KEPT_ROWS), end)
-        held_out.append(HeldOut(each, starts, each.predict(linear[starts], features[starts])))
-    return FittedLoop(loop, readout, table, tuple(held_out))
+    *earlier, final = _readouts(loop, blocks, linear.shape[1], ridge, features, targets)
+    held_out, ends = [], block_ends(len(fitted))[1:]
+    for (readout, ladder), (begin, end) in zip(earlier, pairwise(ends), strict=True):
+        rows = slice(max(begin, end - _KEPT_ROWS), end)
+        first = readout.predict(linear[rows], features[rows])
+        held_out.append(HeldOut(readout, ladder, fitted[rows].copy(), first))
+    return FittedLoop(loop, *final, table, tuple(held_out))
 
 
 def _loss(blocks: Sequence[Sums], linear: int, targets: int, ridge: float | None) -> float:
@@ -128,9 +133,30 @@ def _loss(blocks: Sequence[Sums], linear: int, targets: int, ridge: float | None
 
 
 def _readouts(
+    loop: Loop,
+    blocks: Sequence[Sums],
+    linear: int,
+    ridge: float | None,
+    features: RealArray,
+    targets: RealArray,
+) -> list[tuple[Readout, Ladder | None]]:
+    """Return the readout and its ladder fitted on the first block, on the first two, and so on."""
+    channels = len(loop.differenced)
+    if loop.horizon > 1:
+        return [(readout, None) for readout in _direct_readouts(loop, blocks, linear, ridge)]
+    penalties = choose_penalties(blocks, linear, channels, ridge)
+    fits: list[tuple[Readout, Ladder | None]] = []
+    for total in accumulate(blocks):
+        path = RidgePath(total, linear, channels)
+        weights = path.weights(np.maximum(RUNGS[:, None, None], penalties))[:, linear:]
+        ladder = Ladder.of(weights, features[: total.count], targets[: total.count])
+        fits.append((path.readout(penalties), ladder))
+    return fits
+
+
+def _direct_readouts(
     loop: Loop, blocks: Sequence[Sums], linear: int, ridge: float | None
 ) -> list[Readout]:
-    """Return the readout fitted on the first block, on the first two, and so on."""
     channels = len(loop.differenced)
     lagged, exog = loop.lags * len(loop.mean), len(loop.mean) - channels
     first_target = len(blocks[0].mean) - channels * loop.horizon
@@ -140,8 +166,9 @@ def _readouts(
     for group, own in enumerate(np.split(np.arange(first_target, len(blocks[0].mean)), groups)):
         seen = lagged + group * exog
         sums = [block.select(np.r_[:seen, linear:first_target, own]) for block in blocks]
-        penalties = fit_readout(sums, seen, len(own), ridge).ridge
-        by_group.append([solve_readout(total, seen, penalties) for total in accumulate(sums)])
+        penalties = choose_penalties(sums, seen, len(own), ridge)
+        paths = (RidgePath(total, seen, len(own)) for total in accumulate(sums))
+        by_group.append([path.readout(penalties) for path in paths])
     return [_side_by_side(parts, linear) for parts in zip(*by_group, strict=True)]
 
 

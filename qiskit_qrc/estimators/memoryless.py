@@ -8,22 +8,24 @@ from sklearn.base import MultiOutputMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import RealArray
-from .bank import Bank
 from .base import ReservoirEstimator, check_flag
-from .defaults import or_default, tabular_reservoirs
+from .defaults import tabular_reservoirs
 from .indexes import check_same_order
+from .outliers import without
 from .readout import check_ridge, fit_linear
-from .rows import Rows, read_targets, read_values
+from .rows import Rows, read_values
 from .sums import Sums
+from .targets import as_columns, check_fittable, read_targets
 from .unordered import fit_unordered
 
 
 class _Memoryless(ReservoirEstimator):
+    _default = tabular_reservoirs
+    _window = 1
+
     def _train(self, values: RealArray) -> RealArray:
-        reservoir = or_default(self.reservoir, tabular_reservoirs, values.shape[1])
         # As a list of one series, so that other rows are never taken to continue it.
-        bank = Bank.prepare([Rows(values)], reservoir, self.backend, self.input_range, window=1)
-        self.bank_, features = bank.train()
+        self.bank_, features = self._prepare([Rows(values)]).train()
         return features
 
     def _run(self, values: RealArray) -> RealArray:
@@ -32,16 +34,6 @@ class _Memoryless(ReservoirEstimator):
 
 class MemorylessTransformer(TransformerMixin, _Memoryless):  # type: ignore[misc]
     """The features of :class:`QuantumExtremeLearningMachine`, to put before any other model."""
-
-    def __init__(
-        self,
-        reservoir: Any = None,
-        backend: Any = "aer",
-        input_range: tuple[float, float] | None = (0.25, 0.75),
-    ) -> None:
-        self.reservoir = reservoir
-        self.backend = backend
-        self.input_range = input_range
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the scaling. ``y`` is ignored."""
@@ -92,9 +84,7 @@ class QuantumExtremeLearningMachine(MultiOutputMixin, RegressorMixin, _Memoryles
         ridge: float | Literal["auto"] = "auto",
         linear: bool = True,
     ) -> None:
-        self.reservoir = reservoir
-        self.backend = backend
-        self.input_range = input_range
+        super().__init__(reservoir, backend, input_range)
         self.ridge = ridge
         self.linear = linear
 
@@ -107,9 +97,11 @@ class QuantumExtremeLearningMachine(MultiOutputMixin, RegressorMixin, _Memoryles
             ridge, linear = check_ridge(self.ridge), check_flag("linear", self.linear)
             if len(values) < 2:
                 raise ValueError("X has 1 sample, and a fit needs at least 2.")
+            self._single_target, targets = targets.ndim == 1, as_columns(targets)
+            check_fittable(targets)
             features = self._train(values)
-            self._single_target, targets = targets.ndim == 1, targets.reshape(len(values), -1)
-            centred = self.bank_.span.centred(values)
+            columns = self.bank_.span.centred(values), features, targets
+            centred, features, targets = without(self.bank_.outliers(values), *columns)
             slopes = np.zeros((values.shape[1], targets.shape[1]))
             if linear:
                 slopes = fit_linear(Sums.of(centred, targets), *slopes.shape, shrink=True)

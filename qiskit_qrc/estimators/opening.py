@@ -1,4 +1,4 @@
-"""The first rows that ``partial_fit`` meets, kept until they are enough to fix the scaling."""
+"""The scaling under ``partial_fit``: the first rows, kept until they fix it, and later ones."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,14 @@ import pandas as pd
 from .._typing import RealArray
 from ..backends.simulator import SimulatorBackend
 from .bank import Bank
+from .outliers import without
 from .rows import Rows
+from .targets import EXTREME
+from .warning import warn
 
 _ENOUGH_ROWS = 4096
+#: The share of the range by which a row may overstep it unnoticed.
+_WELL_OUTSIDE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,4 +48,27 @@ class Opening:
         values = self.rows.values
         if len(values) >= min(2 * self.scaled, _ENOUGH_ROWS) or bank.span.ignores(values).any():
             return True
-        return bool(bank.excess(values[self.scaled :]).max() > 0.05)
+        return bool(bank.excess(values[self.scaled :]).max() > _WELL_OUTSIDE)
+
+
+def check_scale(bank: Bank, values: RealArray, *, linear: bool) -> None:
+    """Say if training rows lie far outside the range that earlier ones fixed."""
+    remedy = "Start again with clone(), and pass rows that span the series as scale_from=."
+    lost = np.flatnonzero(bank.span.ignores(values))
+    if len(lost) and (linear or any(drive.input_map.input_range for drive in bank.drives)):
+        raise ValueError(
+            f"Channel {lost[0]} of X varies, but was constant in the rows that the scaling was "
+            f"fitted on, so it would be ignored. {remedy}"
+        )
+    (fitted,) = without(bank.outliers(values, warn=True), values)
+    if linear and (np.abs(fitted - bank.span.middle) / EXTREME > bank.span.radius).any():
+        raise ValueError(
+            "X has values too large, beside the range that the scaling was fitted on, to be "
+            "squared. If they are codes for missing values, fill them in."
+        )
+    share = np.mean(bank.excess(values[:: 1 + len(values) // 4096]) > _WELL_OUTSIDE)
+    if share > 0.05:
+        warn(
+            f"{share:.0%} of these rows lie well outside the range that the scaling was fitted "
+            f"on, where the reservoir's input saturates. {remedy}"
+        )

@@ -42,16 +42,19 @@ class Readout:
         return linear @ self.linear_weights + features @ self.weights + self.intercept
 
 
+def is_auto(setting: Any) -> bool:
+    """Whether a setting, which may be anything, is ``"auto"``."""
+    return isinstance(setting, str) and setting == "auto"
+
+
 def check_ridge(ridge: Any) -> float | None:
     """Return a fixed penalty, or ``None`` for ``"auto"``."""
-    if isinstance(ridge, str) and ridge == "auto":
-        return None
-    return check_real("ridge, unless it is 'auto',", ridge, 0)
+    return None if is_auto(ridge) else check_real("ridge, unless it is 'auto',", ridge, 0)
 
 
 def check_washout(washout: Any, steps: float = math.inf) -> int | None:
     """Return a fixed washout that leaves some of ``steps`` rows, or ``None`` for ``"auto"``."""
-    if isinstance(washout, str) and washout == "auto":
+    if is_auto(washout):
         return None
     count = check_integer("washout, unless it is 'auto',", washout, 0)
     if count >= steps:
@@ -86,24 +89,20 @@ def fit_readout(
             target, the one that best predicts each block from those before it.
         shrink: As in :func:`fit_linear`.
     """
+    penalties = choose_penalties(blocks, linear, targets, ridge, shrink=shrink)
+    return RidgePath(reduce(add, blocks), linear, targets, shrink=shrink).readout(penalties)
+
+
+def choose_penalties(
+    blocks: Sequence[Sums], linear: int, targets: int, ridge: float | None, *, shrink: bool = False
+) -> RealArray:
+    """Return the penalty that :func:`fit_readout` gives each target."""
     if ridge is not None or len(blocks) < 2:
-        penalties = np.full(targets, _UNVALIDATED if ridge is None else ridge)
-    else:
-        errors = validation_errors(blocks, linear, targets, PENALTIES, shrink=shrink)
-        # Of penalties that tie, rounding aside, the largest.
-        best = errors <= errors.min(axis=0) + 1e-12 * errors.max(axis=0)
-        penalties = PENALTIES[::-1][np.argmax(best[::-1], axis=0)]
-    return solve_readout(reduce(add, blocks), linear, penalties, shrink=shrink)
-
-
-def solve_readout(
-    total: Sums, linear: int, penalties: RealArray, *, shrink: bool = False
-) -> Readout:
-    """Return the readout of :func:`fit_readout` for a given penalty for each target."""
-    targets = len(penalties)
-    weights = _Path(total, linear, targets, shrink).weights(penalties)
-    intercept = total.mean[-targets:] - total.mean[:-targets] @ weights
-    return Readout(weights[:linear], weights[linear:], intercept, penalties)
+        return np.full(targets, _UNVALIDATED if ridge is None else ridge)
+    errors = validation_errors(blocks, linear, targets, PENALTIES, shrink=shrink)
+    # Of penalties that tie, rounding aside, the largest.
+    best = errors <= errors.min(axis=0) + 1e-12 * errors.max(axis=0)
+    return np.asarray(PENALTIES[::-1][np.argmax(best[::-1], axis=0)])
 
 
 def validation_errors(
@@ -112,7 +111,7 @@ def validation_errors(
     """Return the squared errors ``(penalties, targets)`` on each block, given those before it."""
     errors, past = np.zeros((len(penalties), targets)), blocks[0]
     for block in blocks[1:]:
-        weights = _Path(past, linear, targets, shrink).weights(penalties[:, None, None])
+        weights = RidgePath(past, linear, targets, shrink=shrink).weights(penalties[:, None, None])
         shift = block.mean - past.mean
         moments = block.scatter + block.count * np.outer(shift, shift)
         inner, cross = moments[:-targets, :-targets], moments[:-targets, -targets:]
@@ -145,11 +144,11 @@ def fit_linear(sums: Sums, linear: int, targets: int, *, shrink: bool) -> RealAr
     return np.asarray(directions @ (overlaps / (variances + penalties)))
 
 
-class _Path:
+class RidgePath:
     """The weights for any penalty, from one eigendecomposition."""
 
-    def __init__(self, sums: Sums, linear: int, targets: int, shrink: bool) -> None:
-        covariance = sums.scatter / sums.count
+    def __init__(self, sums: Sums, linear: int, targets: int, *, shrink: bool = False) -> None:
+        self._mean, covariance = sums.mean, sums.scatter / sums.count
         first, second, last = slice(linear), slice(linear, -targets), slice(-targets, None)
         self._linear = fit_linear(sums, linear, targets, shrink=shrink)
         variances, directions = np.linalg.eigh(covariance[second, second])
@@ -164,3 +163,9 @@ class _Path:
         features = self._directions @ (self._overlaps / (self._variances + penalties))
         linear = np.broadcast_to(self._linear, (*features.shape[:-2], *self._linear.shape))
         return np.concatenate([linear, features], axis=-2)
+
+    def readout(self, penalties: RealArray) -> Readout:
+        """Return the readout with a penalty for each target."""
+        weights, (linear, targets) = self.weights(penalties), self._linear.shape
+        intercept = self._mean[-targets:] - self._mean[:-targets] @ weights
+        return Readout(weights[:linear], weights[linear:], intercept, penalties)

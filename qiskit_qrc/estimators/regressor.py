@@ -1,6 +1,5 @@
 """A reservoir with a ridge readout, as a scikit-learn regressor."""
 
-import warnings
 from copy import copy
 from typing import Any, Literal, Self
 
@@ -11,14 +10,14 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import RealArray
-from .bank import Bank
 from .base import ReservoirEstimator, check_flag
-from .dates import check_targets_follow
-from .opening import Opening
+from .opening import Opening, check_scale
+from .outliers import without
 from .readout import Readout, check_ridge, check_washout
-from .rows import Rows, is_several, naming_series, one_for_each, read_targets, read_values
+from .rows import Rows, is_several, listed, naming_series, read_values, stacked
 from .stream import RowStream
 from .tally import Tally
+from .targets import as_columns, check_fittable, read_series_targets
 
 
 class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator):  # type: ignore[misc]
@@ -54,9 +53,7 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
         washout: int | Literal["auto"] = "auto",
         linear: bool = True,
     ) -> None:
-        self.reservoir = reservoir
-        self.backend = backend
-        self.input_range = input_range
+        super().__init__(reservoir, backend, input_range)
         self.ridge = ridge
         self.washout = washout
         self.linear = linear
@@ -86,23 +83,10 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
                 mixed. Later calls ignore it.
         """
         with self._all_or_nothing():
-            if not hasattr(self, "bank_"):
-                self._begin(X, y, scale_from, whole=False)
-                return self
-            if self.bank_.drives[0].lengths is not None and not is_several(X):
-                X, y = [X], [y]  # several series have no one end to continue from
-            data = self._read(X)
-            targets = self._read_targets(X, data, y)
-            if (count := _as_columns(targets[0]).shape[1]) != self._tally.targets:
-                raise ValueError(f"y has {count} columns, and had {self._tally.targets} before.")
-            if isinstance(data, Rows):
-                self._extend(data, _as_columns(targets[0]))
+            if hasattr(self, "bank_"):
+                self._continue(X, y)
             else:
-                self._check_scale(data)
-                self._opening: Opening | None = None
-                _check_lengths(data, self.washout)
-                self._add(data, self.bank_.batch_features(data), targets, self.washout_)
-                self.bank_ = self.bank_.with_new_noise()
+                self._begin(X, y, scale_from, whole=False)
         return self
 
     def predict(self, X: Any, history: Any = None) -> Any:
@@ -123,7 +107,7 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
         """Return R² of :meth:`predict`, which is ``1 - NMSE``, over the rows of all series."""
         check_is_fitted(self)
         data = self._read(X)
-        targets = np.concatenate(self._read_targets(X, data, y))
+        targets = np.concatenate(read_series_targets(self, X, data, y))
         predictions = np.concatenate(self._predict(data, history))
         return float(r2_score(targets, predictions, sample_weight=sample_weight))
 
@@ -166,108 +150,85 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
         return values[0] if self._single_target else values
 
     def _begin(self, X: Any, y: Any, scale_from: Any, *, whole: bool) -> None:
+        """Fit on the first rows, which may be the ``whole`` series."""
         data = self._read(X, reset=True)
-        targets = self._read_targets(X, data, y)
-        if whole or not isinstance(data, Rows):
-            _check_lengths(data, self.washout)
-        sample = None
-        if scale_from is not None:
-            if np.ndim(scale_from) == 1:
-                scale_from = np.reshape(scale_from, (-1, 1))
-            names = getattr(self, "feature_names_in_", None)
-            if names is not None and not isinstance(scale_from, pd.DataFrame):
-                scale_from = pd.DataFrame(scale_from, columns=names)
-            sample = Rows(read_values(self, scale_from, name="scale_from"))
+        targets = read_series_targets(self, X, data, y)
         first = y if isinstance(data, Rows) else y[0]
         self._single_target = targets[0].ndim == 1
         self._target_names = getattr(first, "columns", getattr(first, "name", None))
-        self._train(data, targets, sample)
+        columns = as_columns(np.concatenate(targets))
+        check_fittable(columns, whole=whole)
+        if whole or not isinstance(data, Rows):
+            _check_lengths(data, self.washout)
+        self._train(data, columns, None if scale_from is None else self._read_sample(scale_from))
         self._opening = None
-        if not whole and sample is None and isinstance(data, Rows):
-            self._opening = Opening.of(self.bank_, data, _as_columns(targets[0]))
+        if not whole and scale_from is None and isinstance(data, Rows):
+            self._opening = Opening.of(self.bank_, data, columns)
 
-    def _extend(self, rows: Rows, targets: RealArray) -> None:
-        """Fit on rows that continue the training series."""
-        if self._opening is None:
-            self._check_scale(rows)
+    def _continue(self, X: Any, y: Any) -> None:
+        """Fit on rows that continue the training series, or on further series."""
+        if self.bank_.drives[0].lengths is not None and not is_several(X):
+            X, y = [X], [y]  # several series have no one end to continue from
+        data = self._read(X)
+        targets = as_columns(np.concatenate(read_series_targets(self, X, data, y)))
+        if (count := targets.shape[1]) != self._tally.targets:
+            raise ValueError(f"y has {count} columns, and had {self._tally.targets} before.")
+        check_fittable(targets, whole=False)
+        if self._opening is None or not isinstance(data, Rows):
+            check_scale(self.bank_, stacked(data), linear=self.linear)
+        if not isinstance(data, Rows):
+            _check_lengths(data, self.washout)
+            self._add(data, np.vstack(self.bank_.batch_features(data)), targets, self.washout_)
+            self.bank_, self._opening = self.bank_.with_new_noise(), None
+            return
         skip = max(0, self.washout_ - self.bank_.drives[0].steps)
-        self.bank_, features = self.bank_.extend(rows)
-        self._add(rows, [features], [targets], skip)
+        self.bank_, features = self.bank_.extend(data)
         if self._opening is not None:
-            self._opening = opening = self._opening.add(rows, targets)
+            self._opening = opening = self._opening.add(data, targets)
             if opening.outgrew(self.bank_):
-                self._train(opening.rows, [opening.targets], None)
+                self._train(opening.rows, opening.targets)
                 self._opening = Opening.of(self.bank_, opening.rows, opening.targets)
+                return
+        self._add(data, features, targets, skip)
 
     def _train(
-        self, data: Rows | list[Rows], targets: list[RealArray], sample: Rows | None
+        self, data: Rows | list[Rows], targets: RealArray, sample: RealArray | None = None
     ) -> None:
         """Fit afresh, with the scaling of ``sample`` if there is one."""
         ridge, washout = check_ridge(self.ridge), check_washout(self.washout)
         channels = self.n_features_in_ if check_flag("linear", self.linear) else 0
-        bank = Bank.prepare(data, self.reservoir, self.backend, self.input_range, sample)
-        self.washout_ = bank.washout() if washout is None else washout
-        self.bank_ = bank
+        bank = self._prepare(data, sample)
         if sample is not None:
-            self._check_scale(data)
+            check_scale(bank, stacked(data), linear=self.linear)
+        self.washout_ = bank.washout() if washout is None else washout
         self.bank_, features = bank.train()
-        self._tally = Tally(channels, _as_columns(targets[0]).shape[1], ridge)
-        self._add(data, bank.split(features), targets, self.washout_)
+        self._tally = Tally(channels, targets.shape[1], ridge)
+        self._add(data, features, targets, self.washout_)
 
     def _add(
-        self,
-        data: Rows | list[Rows],
-        features: list[RealArray],
-        targets: list[RealArray],
-        skip: int,
+        self, data: Rows | list[Rows], features: RealArray, targets: RealArray, skip: int
     ) -> None:
-        """Add each series' rows, but for the first ``skip``, to the sums."""
-        parts = [
-            (self._linear_columns(rows.values[skip:]), x[skip:], _as_columns(y)[skip:])
-            for rows, x, y in zip(_listed(data), features, targets, strict=True)
-        ]
-        columns = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        self._tally = self._tally.add(*columns)
+        """Add the rows to the sums, but for outliers and the first ``skip`` of each series."""
+        values = stacked(data)
+        left_out = self.bank_.outliers(values)
+        if not isinstance(data, Rows):
+            left_out |= np.concatenate([np.arange(len(rows)) < skip for rows in data])
+        # The first series' rows are sliced off, which does not copy the features.
+        skip = min(skip, len(listed(data)[0]))
+        columns = (part[skip:] for part in (self._linear_columns(values), features, targets))
+        self._tally = self._tally.add(*without(left_out[skip:], *columns))
 
-    def _read_targets(self, X: Any, data: Rows | list[Rows], y: Any) -> list[RealArray]:
-        if isinstance(data, Rows):
-            check_targets_follow(y, X)
-            return [read_targets(self, y, len(data))]
-        targets: list[RealArray] = []
-        for index, part in enumerate(one_for_each("y", y, len(data))):
-            with naming_series(index):
-                if not np.ndim(part):
-                    raise ValueError(
-                        "y must have a row for each step. For one label a series, use "
-                        "ReservoirClassifier."
-                    )
-                check_targets_follow(part, X[index])
-                targets.append(read_targets(self, part, len(data[index])))
-                if targets[-1].shape[1:] != targets[0].shape[1:]:
-                    raise ValueError("y must have the same columns as in series 0.")
-        return targets
-
-    def _check_scale(self, data: Rows | list[Rows]) -> None:
-        """Say if training rows lie far outside the range that the first call fixed."""
-        remedy = "Start again with clone(), and pass rows that span the series as scale_from=."
-        values = np.vstack([rows.values for rows in _listed(data)])
-        lost = np.flatnonzero(self.bank_.span.ignores(values))
-        if len(lost) and (self.input_range is not None or self.linear):
-            raise ValueError(
-                f"Channel {lost[0]} of X varies, but was constant in the rows that the scaling was "
-                f"fitted on, so it would be ignored. {remedy}"
-            )
-        share = np.mean(self.bank_.excess(values[:: 1 + len(values) // 4096]) > 0.05)
-        if share > 0.05:
-            warnings.warn(
-                f"{share:.0%} of these rows lie well outside the range that the scaling was fitted "
-                f"on, where the reservoir's input saturates. {remedy}",
-                stacklevel=3,
-            )
+    def _read_sample(self, sample: Any) -> RealArray:
+        if np.ndim(sample) == 1:
+            sample = np.reshape(sample, (-1, 1))
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and not isinstance(sample, pd.DataFrame):
+            sample = pd.DataFrame(sample, columns=names)
+        return read_values(self, sample, name="scale_from")
 
     def _predict(self, data: Rows | list[Rows], history: Any) -> list[RealArray]:
         _ = self.readout_  # fail before a backend is paid
-        pairs = zip(_listed(data), self._features(data, history), strict=True)
+        pairs = zip(listed(data), self._features(data, history), strict=True)
         return [self._read_out(rows.values, features) for rows, features in pairs]
 
     def _read_out(self, values: RealArray, features: RealArray) -> RealArray:
@@ -282,14 +243,6 @@ class ReservoirRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator): 
 
     def _linear_columns(self, values: RealArray) -> RealArray:
         return self.bank_.span.centred(values) if self._tally.linear else values[:, :0]
-
-
-def _listed(data: Rows | list[Rows]) -> list[Rows]:
-    return [data] if isinstance(data, Rows) else data
-
-
-def _as_columns(targets: RealArray) -> RealArray:
-    return targets.reshape(len(targets), -1)
 
 
 def _check_lengths(data: Rows | list[Rows], washout: Any) -> None:

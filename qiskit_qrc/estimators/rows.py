@@ -1,13 +1,14 @@
 """Users' tables as checked numbers, with their dates."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_array, validate_data
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+from sklearn.utils.validation import validate_data
 
 from .._checks import as_floats, check_finite
 from .._typing import RealArray
@@ -37,6 +38,16 @@ def read_values(estimator: Any, data: Any, *, name: str = "X", reset: bool = Fal
     )
     check_finite(name, values)
     return values
+
+
+def listed(data: Rows | list[Rows]) -> list[Rows]:
+    """Return one series or several as a list."""
+    return [data] if isinstance(data, Rows) else data
+
+
+def stacked(data: Rows | list[Rows]) -> RealArray:
+    """Return a copy of the values of all series, one after another."""
+    return np.vstack([rows.values for rows in listed(data)])
 
 
 def is_several(data: Any) -> bool:
@@ -83,11 +94,6 @@ def one_for_each(name: str, parts: Any, count: int) -> list[Any]:
     return list(parts)
 
 
-def split(values: RealArray, lengths: Iterable[int]) -> list[RealArray]:
-    """Cut rows that stand one after another back into their series."""
-    return np.split(values, np.cumsum(list(lengths))[:-1])
-
-
 def read_history(estimator: Any, history: Any) -> Rows | None:
     """Return the rows of ``history=``, which may be empty."""
     if history is None:
@@ -102,30 +108,13 @@ def read_history(estimator: Any, history: Any) -> Rows | None:
         ) from None
 
 
-def read_targets(estimator: Any, targets: Any, steps: int) -> RealArray:
-    """Return finite targets of shape ``(steps,)`` or ``(steps, targets)``."""
-    if targets is None:
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
-        )
-    values: RealArray = check_array(
-        numeric("y", targets),
-        dtype=np.float64,
-        ensure_2d=False,
-        ensure_all_finite=False,
-        input_name="y",
-    )
-    if len(values) != steps:
-        raise ValueError(
-            f"X has {steps} rows and y has {len(values)}: inconsistent numbers of samples. Row k "
-            "of y is the target once row k of X has been seen."
-        )
-    check_finite("y", values)
-    return values
-
-
 def numeric(name: str, data: Any) -> Any:
     """Name a column that holds no numbers, and keep a mask from being dropped."""
+    if isinstance(data, Iterator | DataFrameGroupBy | SeriesGroupBy):
+        raise ValueError(
+            f"{name} must be an array, a list or a pandas table, got {type(data).__name__}. "
+            "Collect it in a list first, as [rows for _, rows in groups] does for a groupby."
+        )
     if isinstance(data, np.ma.MaskedArray | list | tuple):
         return as_floats(name, data)
     if isinstance(data, pd.DataFrame | pd.Series):

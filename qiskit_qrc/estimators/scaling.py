@@ -1,6 +1,5 @@
 """From the user's channels to the values that the input qubits encode."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import as_floats, name_rows
+from .._checks import as_floats
 from .._typing import RealArray
 from ..reservoirs import Reservoir
+from .outliers import saturate_outliers, warn_of_outliers
 
-#: So few rows at either end of a channel, of so many or more, are outliers if they lie this many
-#: times the width of the rest beyond it. More of them are events that a readout can learn from.
-_MOST_OUTLIERS, _FEWEST_ROWS, _FAR = 3, 50, 10
+_LEFT_OUT = "The reservoir's input saturates there, and a regression leaves those rows out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +85,9 @@ class InputMap:
     def fit(cls, values: RealArray, reservoir: Reservoir, input_range: Any) -> "InputMap":
         """Return the map for training values of shape ``(steps, channels)``."""
         input_range = _check_range(input_range, reservoir)
-        if input_range is not None and len(values) >= _FEWEST_ROWS:
-            values = _without_outliers(values)
+        if input_range is not None:  # outliers would squeeze all the other values into a point
+            values, far = saturate_outliers(values)
+            warn_of_outliers("Channel", far, _LEFT_OUT)
         span = Span.of(values)
         channels, qubits = values.shape[1], int(reservoir.input_qubits)
         if channels <= qubits:  # the channels take turns on the qubits
@@ -125,28 +124,22 @@ class InputMap:
         mixed = self.mixed_span.centred(np.clip(centred, -1, 1) @ self.mixing)
         return np.asarray(np.abs(np.hstack([centred, mixed])).max(axis=1, initial=1) / 2 - 0.5)
 
+    def outliers(self, values: RealArray, *, warn: bool = False) -> NDArray[np.bool_]:
+        """Return, for each row, whether it holds an outlier that lies beyond the range."""
+        far = (values < self.span.low) | (values > self.span.high)
+        if self.input_range is None or not far.any():
+            return np.zeros(len(values), dtype=bool)
+        far &= saturate_outliers(values)[1]
+        if warn:
+            warn_of_outliers("Channel", far, _LEFT_OUT)
+        return np.asarray(far.any(axis=1))
+
     @cached_property
     def _affine(self) -> tuple[RealArray, RealArray]:
         low, high = self.input_range or (0.0, 1.0)
         gain = (high - low) / 2 / self.mixed_span.radius
         weights = self.mixing / self.span.radius[:, None] * gain
         return weights, (low + high) / 2 - self.mixed_span.middle * gain
-
-
-def _without_outliers(values: RealArray) -> RealArray:
-    """Saturate a few extreme values, which would squeeze all the others into a point."""
-    ranks = [_MOST_OUTLIERS, -1 - _MOST_OUTLIERS]
-    inner = Span(*np.partition(values, ranks, axis=0)[ranks])
-    far = np.abs(inner.centred(values)) > 1 + 2 * _FAR
-    if not far.any():
-        return values
-    warnings.warn(
-        f"Channel {np.argmax(far.any(axis=0))} has outliers far beyond all its other values, at "
-        f"about {name_rows(np.flatnonzero(far.any(axis=1)))}. The reservoir's input saturates "
-        "there. If they are codes for missing values, fill them in.",
-        stacklevel=2,
-    )
-    return np.where(far, np.clip(values, inner.low, inner.high), values)
 
 
 def _spread_signs(centred: RealArray, sizes: RealArray, rng: np.random.Generator) -> RealArray:

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from .._typing import RealArray
 from .readout import Readout, block_ends, chronological_sums, fit_readout
 from .sums import Sums
+from .targets import check_size
 
 #: So many blocks place each end of a validation block within a few percent of the series.
 _MOST_BLOCKS = 32
@@ -38,6 +39,11 @@ class Tally:
         """The readout, which is solved for when it is first needed."""
         if not self.blocks:
             raise NotFittedError("All rows so far fell in the washout. Pass more to partial_fit.")
+        last = slice(-self.targets, None)
+        sizes = [
+            abs(b.mean[last]) + np.sqrt(b.scatter.diagonal()[last] / b.count) for b in self.blocks
+        ]
+        check_size("y", np.array(sizes))
         ends = np.cumsum([0, *(block.count for block in self.blocks)])
         cuts = {int(np.abs(ends - end).argmin()) for end in block_ends(int(ends[-1]))}
         groups = [reduce(add, self.blocks[a:b]) for a, b in pairwise(sorted(cuts))]

@@ -1,6 +1,6 @@
 """A forecaster's series: its numbers, its labels, and the index that continues it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from .._typing import RealArray
 from .dates import Calendar, dates_of
 from .indexes import index_of
 from .rows import Rows, is_several, numeric
+from .targets import check_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,39 @@ class Columns:
         if self.flat:
             return pd.Series(values[:, 0], index, name=self.labels[0])
         return pd.DataFrame(values, index, self.labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The channels of a series and of its exogenous inputs, which stand side by side in a table."""
+
+    series: Columns
+    exog: Columns | None
+
+    @classmethod
+    def of(cls, series: Any, exog: Any) -> "Layout":
+        """Return the layout of the training data."""
+        return cls(Columns.of("series", series), None if exog is None else Columns.of("exog", exog))
+
+    def read(self, name: str, series: Any, exog: Any) -> Rows:
+        """Return the checked table."""
+        rows = self.series.read(name, series)
+        check_size(name, rows.values, whole=False)
+        extra = self.read_exog(exog, len(rows), f"each row of {name}")
+        if not (rows.dates is None or extra.dates is None or (rows.dates == extra.dates).all()):
+            raise ValueError(f"exog must have the dates of {name}. Align them with reindex.")
+        return replace(rows, values=np.hstack([rows.values, extra.values]))
+
+    def read_exog(self, exog: Any, steps: int, rows_for: str) -> Rows:
+        """Return ``steps`` checked rows of the exogenous channels, of which there may be none."""
+        if self.exog is None:
+            if exog is not None:
+                raise ValueError("The forecaster was fitted without exog. Refit it with them.")
+            return Rows(np.empty((steps, 0)))
+        rows = Rows(np.empty((0, 0))) if exog is None else self.exog.read("exog", exog)
+        if len(rows) != steps:
+            raise ValueError(f"exog needs a row for {rows_for}, which is {steps}, got {len(rows)}.")
+        return rows
 
 
 @dataclass(frozen=True, eq=False)

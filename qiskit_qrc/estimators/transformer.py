@@ -9,7 +9,6 @@ from sklearn.utils._set_output import _get_output_config
 from sklearn.utils.validation import check_is_fitted
 
 from .._typing import RealArray
-from .bank import Bank
 from .base import ReservoirEstimator
 from .rows import Rows, is_several
 from .stream import RowStream
@@ -36,16 +35,6 @@ class ReservoirTransformer(TransformerMixin, ReservoirEstimator):  # type: ignor
         bank_: A drive for each reservoir; ``drive_`` is the only one. It holds the fitted
             scaling, the training series, and the states at its start and end.
     """
-
-    def __init__(
-        self,
-        reservoir: Any = None,
-        backend: Any = "aer",
-        input_range: tuple[float, float] | None = (0.25, 0.75),
-    ) -> None:
-        self.reservoir = reservoir
-        self.backend = backend
-        self.input_range = input_range
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the scaling and run the training series. ``y`` is ignored."""
@@ -81,9 +70,7 @@ class ReservoirTransformer(TransformerMixin, ReservoirEstimator):  # type: ignor
 
     def _fit(self, X: Any) -> RealArray:
         with self._all_or_nothing():
-            data = self._read(X, reset=True)
-            bank = Bank.prepare(data, self.reservoir, self.backend, self.input_range)
-            self.bank_, features = bank.train()
+            self.bank_, features = self._prepare(self._read(X, reset=True)).train()
         return features
 
     def _check_output(self, X: Any) -> None:

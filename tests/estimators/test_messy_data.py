@@ -1,16 +1,27 @@
 """Tables as users hold them: misaligned, shuffled, wide, or with an outlier."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
 from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
 
 import qiskit_qrc as qrc
 from qiskit_qrc import analysis
 from qiskit_qrc.estimators.readout import _LINEAR_PENALTIES, fit_linear
 from qiskit_qrc.estimators.sums import Sums
-from tests.estimators.helpers import assert_close, dated, forecaster, regressor, small, task
+from tests.estimators.helpers import (
+    assert_close,
+    dated,
+    forecaster,
+    regressor,
+    small,
+    task,
+    transformer,
+)
 
 X, y = task(60)
 TABLE = dated(X)
@@ -120,3 +131,95 @@ def test_the_linear_penalty_minimises_the_generalised_cross_validation_error():
 def test_a_bad_horizon_is_refused_under_either_strategy():
     with pytest.raises(ValueError, match="horizon must be an integer"):
         forecaster(horizon="12").fit(y)
+
+
+@pytest.mark.parametrize("code", [-9999, 1e36, 1e300])
+@pytest.mark.parametrize("kind", [qrc.ReservoirRegressor, qrc.QuantumExtremeLearningMachine])
+def test_a_code_for_a_missing_input_does_not_steer_the_linear_term(kind, code):
+    inputs = task(150, 2)[0]
+    targets = inputs @ [2, -1]
+    inputs[70, 0] = code
+    with pytest.warns(UserWarning, match="outliers .* row 70"):
+        model = kind(small(), "direct").fit(inputs, targets)
+    assert_close(model.predict([[1, 1], [50, 0]]), [1, 100], 1e-6)
+
+
+def test_partial_fit_leaves_out_later_outliers_and_refuses_what_overflows():
+    inputs = task(150, 2)[0]
+    targets = inputs @ [2, -1]
+    inputs[100, 0] = 1e300
+    model = regressor().fit(inputs[:60], targets[:60])
+    with pytest.raises(ValueError, match="too large"), warnings.catch_warnings(action="ignore"):
+        model.partial_fit(inputs[100:102], targets[100:102])
+    with pytest.warns(UserWarning, match="outliers .* row 40"):
+        model.partial_fit(inputs[60:], targets[60:])
+    assert_close(model.predict([[50, 0]]), [100], 1e-6)
+
+
+@pytest.mark.parametrize("slope", [0, 0.1])
+@pytest.mark.parametrize("options", [{}, {"strategy": "direct", "horizon": 3}])
+def test_a_code_for_a_missing_value_does_not_reach_the_forecast(slope, options):
+    series = np.sin(np.arange(203) / 2) + slope * np.arange(203)
+    coded = np.where(np.arange(200) == 100, -9999, series[:200])
+    with pytest.warns(UserWarning, match="outliers"):
+        model = forecaster(lags=3, **options).fit(coded)
+    assert_close(model.forecast(3), series[200:], 1e-4)
+
+
+def test_a_code_for_a_missing_input_does_not_blind_the_classifier():
+    labels = np.arange(20) % 2
+    sequences = np.random.default_rng(0).normal(2 * labels[:, None, None], 1, (20, 10, 1))
+    coded = sequences.copy()
+    coded[3, 4] = 1e300
+    with pytest.warns(UserWarning, match="outliers"):
+        model = qrc.ReservoirClassifier(small(), "direct").fit(coded, labels)
+    assert model.score(sequences, labels) == 1
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda unit: regressor().fit(X * unit, y * unit).predict(X * unit),
+        lambda unit: regressor().partial_fit(X * unit, y * unit).predict(X * unit),
+        lambda unit: (
+            qrc.QuantumExtremeLearningMachine(small(), "direct").fit(X, y * unit).predict(X)
+        ),
+        lambda unit: forecaster().fit(y * unit).forecast_interval(2, level=0.5).upper,
+    ],
+)
+def test_extreme_units_give_the_same_result_or_an_error(fit):
+    expected = fit(1)
+    for unit in 1e-95, 1e95:
+        assert_close(fit(unit) / unit, expected, 1e-5)
+    for unit in 1e-170, 1e160:
+        with pytest.raises(ValueError, match="Change its unit"):
+            fit(unit)
+
+
+SPIKED = np.where(np.arange(60)[:, None] == 30, 1e4, X)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: regressor().fit(SPIKED, y), "Channel 0 has outliers"),
+        (lambda: regressor().fit(X, SPIKED), "Target 0 has outliers"),
+        (lambda: make_pipeline(transformer(), Ridge()).fit(SPIKED, y), "outliers"),
+        (lambda: transformer().fit(TABLE[:30]).transform(TABLE[40:]), "afresh"),
+        (lambda: regressor().fit(pd.DataFrame(X).drop(9), y[1:]), "skips numbers"),
+        (lambda: regressor().fit(X, y).partial_fit(3 * X, y), "scale_from"),
+        (lambda: forecaster(difference=False).fit(np.arange(30)).forecast(9), "closed loop"),
+    ],
+)
+def test_warnings_point_at_the_users_line(call, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        call()
+    assert {(each.filename, each.lineno) for each in caught} == {
+        (__file__, call.__code__.co_firstlineno)
+    }
+
+
+def test_groups_and_generators_are_refused_with_the_remedy():
+    for sequences in TABLE.groupby(np.arange(60) // 30), iter([X, X]):
+        with pytest.raises(ValueError, match="in a list first"):
+            qrc.ReservoirClassifier(small(), "direct").fit(sequences, [0, 1])

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
 
 from tests.estimators.helpers import (
     BACKENDS,
@@ -139,3 +140,12 @@ def test_streams_and_parts_run_each_measured_row_once():
     stream.step(X[150])
     stream.run(X[151:160])
     assert Metered.rows == 100
+
+
+def test_rows_beyond_a_fixed_scaling_still_get_their_least_squares_readout():
+    inputs = np.vstack([X[:100], 3 * X[100:]])
+    model = regressor(ridge=1e-4, washout=10, linear=False).fit(inputs[:100], y[:100])
+    with pytest.warns(UserWarning, match="saturates"):
+        model.partial_fit(inputs[100:], y[100:])
+    features = transformer().fit(inputs[:100]).transform(inputs)
+    assert_close(model.coef_, Ridge(1e-4 * 190).fit(features[10:], y[10:]).coef_, 1e-6)
