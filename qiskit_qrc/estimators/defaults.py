@@ -75,8 +75,3 @@ def or_default(reservoir: Any, default: Callable[[int], list[SYKReservoir]], cha
     first, draws = check_integer("seed", changes.pop("seed", 0), 0), default(channels)
     draws = [each.set_params(**changes, seed=first * len(draws) + each.seed) for each in draws]
     return draws if len(draws) > 1 else draws[0]
-
-
-def or_single_default(reservoir: Any, channels: int) -> Any:
-    """Return :func:`or_default` for the estimators of a series."""
-    return or_default(reservoir, series_reservoirs, channels)

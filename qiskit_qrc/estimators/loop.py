@@ -237,6 +237,8 @@ class Loop:
                 try:
                     features = stepper(inputs[:, now])
                 except ValueError as error:
+                    if type(error) is not ValueError:  # a backend's own, such as a spent budget
+                        raise
                     raise ValueError(
                         f"The closed loop left the encodable range at step {now - past + 1}. "
                         f"Forecast fewer steps, or set input_range so that it saturates. {error}"

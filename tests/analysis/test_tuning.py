@@ -212,3 +212,12 @@ def test_the_edge_uses_the_estimators_range_and_the_shots():
 def test_the_edge_names_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         find_edge_of_chaos(**{"target": targets.delay(1), **change})
+
+
+@pytest.mark.filterwarnings("ignore:Channel 0 has outliers")
+@pytest.mark.parametrize("row", [100, 250])
+def test_a_code_for_a_missing_value_does_not_decide_the_score(row):
+    coded = X.copy()
+    coded[row] = 9999
+    clean, dirty = (tune(regressor(), each, Y, space={}, draws=1) for each in (X, coded))
+    assert dirty.best_score == pytest.approx(clean.best_score, rel=0.3)

@@ -19,7 +19,7 @@ from ...estimators import (
     ReservoirRegressor,
     ReservoirTransformer,
 )
-from ...estimators.defaults import or_single_default
+from ...estimators.defaults import or_default, series_reservoirs
 from ...estimators.readout import PENALTIES, check_washout
 from ...reservoirs import Reservoir
 from .search import check_space, evaluate, search
@@ -103,7 +103,7 @@ def tune(
         )
     task = Task.read(estimator, X, y, exog, horizon)
     model = clone(estimator)
-    model.reservoir = or_single_default(model.reservoir, task.inputs.shape[1])
+    model.reservoir = or_default(model.reservoir, series_reservoirs, task.inputs.shape[1])
     trials, draws = check_integer("trials", trials), check_integer("draws", draws)
     grid = _default_space(model) if space is None else check_space(space)
     fixed: dict[str, Any] = {"model": model, "task": task}
@@ -212,7 +212,8 @@ def _score_regressor(
     washout = check_washout(model.washout)
     washout = min(transformer.bank_.washout(), splits.ends[0] // 2) if washout is None else washout
     linear = transformer.bank_.span.centred(task.inputs)[:, : None if model.linear else 0]
-    blocks = splits.blocks(washout, linear, features, task.targets)
+    outliers = transformer.bank_.outliers(task.inputs)
+    blocks = splits.blocks(washout, linear, features, task.targets, left_out=outliers)
     return splits.best_penalty(blocks, linear.shape[1], penalties)
 
 

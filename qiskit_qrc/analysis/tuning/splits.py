@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from ..._checks import check_integer
 from ..._typing import RealArray
+from ...estimators.outliers import without
 from ...estimators.readout import PENALTIES, validation_errors
 from ...estimators.sums import Sums
 
@@ -64,15 +65,19 @@ class Splits:
         ends = np.linspace(first, len(targets), count + 1).round().astype(int)
         return cls(tuple(ends.tolist()), variances("validation", targets[first:]))
 
-    def blocks(self, washout: int, *columns: RealArray) -> list[Sums]:
-        """Return each block's sums, without the first ``washout`` rows."""
+    def blocks(self, washout: int, *columns: RealArray, left_out: Any = False) -> list[Sums]:
+        """Return each block's sums, without the first ``washout`` rows and the marked ones."""
         if washout >= self.ends[0]:
             raise ValueError(
                 f"washout={washout} leaves none of the {self.ends[0]} rows before the validation "
                 "rows to fit on. Use a smaller washout or validation, or a longer series."
             )
-        edges = pairwise((washout, *self.ends))
-        return [Sums.of(*(part[first:last] for part in columns)) for first, last in edges]
+        marked = np.broadcast_to(left_out, len(columns[0]))
+        return [
+            Sums.of(*without(marked[rows], *(part[rows] for part in columns)))
+            for rows in starmap(slice, pairwise((washout, *self.ends)))
+            if not marked[rows].all()
+        ]
 
     def best_penalty(
         self, blocks: Sequence[Sums], linear: int = 0, penalties: RealArray = PENALTIES
@@ -80,6 +85,8 @@ class Splits:
         """Return the ``ridge`` with the least ``nmse``, averaged over the targets."""
         penalties = np.sort(penalties)[::-1]  # of equals, the largest
         errors = validation_errors(blocks, linear, len(self.variances), penalties, shrink=True)
-        scores = np.mean(np.abs(errors) / self.variances, axis=1) / (self.ends[-1] - self.ends[0])
+        scores = np.mean(np.abs(errors) / self.variances, axis=1) / sum(
+            each.count for each in blocks[1:]
+        )
         best = np.argmin(scores)
         return {"ridge": float(penalties[best]), "nmse": float(scores[best])}

@@ -160,3 +160,11 @@ def test_a_queued_job_is_no_score(hardware, service, reservoir):
     service.states.clear()
     assert np.isfinite(cross_val_score(model, X, U, cv=SPLIT)).all()
     assert len(service.accepted) == 2
+
+
+def test_a_forecast_that_runs_out_of_budget_says_so(hardware, service, reservoir):
+    service.usage = 2
+    model = qrc.ReservoirForecaster(reservoir, hardware.set_params(max_qpu_seconds=8))
+    model.fit(np.sin(np.arange(12)))
+    with pytest.raises(BudgetError):
+        model.forecast(20)
