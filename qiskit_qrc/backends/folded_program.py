@@ -46,6 +46,7 @@ class FoldedProgram(BatchedProgram):
         split = real and size >= SPLIT_FROM and not device.is_gpu
         self._step = input_columns(unitaries[-1], size, device, split=split)
         self._noise = None if noise is None else LocalNoise(noise, reservoir.memory_qubits, device)
+        self._call_cost *= 1 if noise is None else 3
         # Steps whose memories are kept and then read at once. Folded rows are streamed from main
         # memory for each block, so large reservoirs need dozens of steps in one.
         entries = min(2**28, device.free_memory() // 200) if device.is_gpu else 2**18

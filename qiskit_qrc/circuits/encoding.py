@@ -123,7 +123,7 @@ class AngleEncodingGate(EncodingGate):
 
 
 def _operand(value: Any) -> Any:
-    if not isinstance(value, np.ndarray | ParameterExpression | Real):
+    if not isinstance(value, (np.ndarray, ParameterExpression, Real)):
         raise ValueError(f"value must be a number, an array or a Parameter, got {value!r:.80}.")
     return value
 

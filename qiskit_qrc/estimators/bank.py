@@ -151,6 +151,11 @@ class Stepper:
             for drive, starts in zip(drives, zip(*states, strict=True), strict=True)
         ]
         self._maps = [drive.input_map for drive in drives]
+        # Saturated inputs can always be encoded, and checking them would cost a tenth of a step.
+        self._steps = [
+            stream.step if input_map.input_range is None else stream._step
+            for stream, input_map in zip(self._streams, self._maps, strict=True)
+        ]
 
     @property
     def states(self) -> list[States]:
@@ -158,9 +163,9 @@ class Stepper:
         return list(zip(*(stream.states for stream in self._streams), strict=True))
 
     def __call__(self, values: RealArray) -> RealArray:
-        """Return features ``(series, features)`` for the next rows ``(series, channels)``."""
-        pairs = zip(self._streams, self._maps, strict=True)
-        return join([stream.step(input_map(values)) for stream, input_map in pairs])
+        """Return features ``(series, features)`` for finite rows ``(series, channels)``."""
+        pairs = zip(self._steps, self._maps, strict=True)
+        return join([step(input_map(values)) for step, input_map in pairs])
 
 
 def join(features: Sequence[RealArray]) -> RealArray:
