@@ -29,7 +29,7 @@ def test_the_default_learns_a_nonlinear_table():
 
 def test_features_make_circles_separable():
     features = MemorylessTransformer(small(input_qubits=3), "direct", (0, 1))
-    model = make_pipeline(features, StandardScaler(), LogisticRegression(C=100))
+    model = make_pipeline(features, StandardScaler(), LogisticRegression())
     data = make_circles(120, noise=0.05, factor=0.5, random_state=0)
     assert cross_val_score(model, *data, cv=3).mean() > 0.9
 

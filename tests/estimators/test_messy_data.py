@@ -223,3 +223,23 @@ def test_groups_and_generators_are_refused_with_the_remedy():
     for sequences in TABLE.groupby(np.arange(60) // 30), iter([X, X]):
         with pytest.raises(ValueError, match="in a list first"):
             qrc.ReservoirClassifier(small(), "direct").fit(sequences, [0, 1])
+
+
+def test_dates_that_go_missing_are_refused():
+    values = np.random.default_rng(0).random(40)
+    X = pd.DataFrame({"u": values}, pd.date_range("2020-01-01", periods=40))
+    model = regressor().partial_fit(X[:30], values[:30])
+    with pytest.raises(ValueError, match="had dates"):
+        model.partial_fit(X[30:].reset_index(drop=True), values[30:])
+    with pytest.raises(ValueError, match="no date in row 5"):
+        regressor().fit(X.set_axis(X.index.where(np.arange(40) != 5)), values)
+
+
+def test_a_plain_pair_gives_the_scale_of_a_named_column():
+    values = np.random.default_rng(0).random(40)
+    X = pd.DataFrame({"u": values})
+    plain, named = (
+        regressor().partial_fit(X, values, scale_from=sample)
+        for sample in ([-1, 2], pd.DataFrame({"u": [-1, 2]}))
+    )
+    assert_close(plain.predict(X), named.predict(X))
