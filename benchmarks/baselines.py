@@ -43,11 +43,8 @@ def _race(qubits: int, steps: int) -> dict[str, float]:
 def direct() -> pd.DataFrame:
     """The direct backend against the textbook loop: all bilinears, building counted."""
     table = pd.DataFrame([_race(qubits, steps) for qubits, steps in LENGTHS.items()])
-    table["share of the matmul rate"] = [
-        step_flops(qubits) / (1e-6 * micros)
-        for qubits, micros in zip(LENGTHS, table["direct, µs a step"], strict=True)
-    ]
-    table["share of the matmul rate"] /= matmul_rate()
+    rates = table["qubits"].map(step_flops) / (1e-6 * table["direct, µs a step"])
+    table["share of the matmul rate"] = rates / matmul_rate()
     return table
 
 

@@ -20,6 +20,10 @@ _ROUNDING = 1e-6
 _TAKEN = {*get_standard_gate_name_mapping(), "unitary"}
 
 
+class DomainError(ValueError):
+    """An input is one that the encoding cannot take."""
+
+
 class EncodingGate(Gate):  # type: ignore[misc]
     """A gate that takes ``|0>`` to the state for one input value.
 
@@ -52,7 +56,7 @@ class EncodingGate(Gate):  # type: ignore[misc]
         values = as_floats("values", values)
         half = np.asarray(cls.rotation(values)) / 2
         if not np.isfinite(half).all():
-            raise ValueError(
+            raise DomainError(
                 f"{cls.__name__}.rotation is not finite at {values[~np.isfinite(half)][0]:g}. Set "
                 "the class's domain to the inputs that it can encode."
             )
@@ -69,7 +73,7 @@ class EncodingGate(Gate):  # type: ignore[misc]
         outside = (values < low - _ROUNDING) | (values > high + _ROUNDING)
         if outside.any():
             rows = np.unique(np.nonzero(np.atleast_1d(outside))[0])
-            raise ValueError(
+            raise DomainError(
                 f"{cls.__name__} takes inputs in [{low:g}, {high:g}], got "
                 f"{values[outside][0]:g} (outside the range: {name_rows(rows)}). Rescale the "
                 "series, or let an estimator's input_range do it."

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .._resources import progress_bar
 from .._typing import RealArray
+from ..circuits.encoding import DomainError
 from .bank import Bank, States, forks
 from .intervals import volatility
 from .ladder import RUNGS, Ladder
@@ -236,9 +237,7 @@ class Loop:
             for now in range(past, past + steps - 1):
                 try:
                     features = stepper(inputs[:, now])
-                except ValueError as error:
-                    if type(error) is not ValueError:  # a backend's own, such as a spent budget
-                        raise
+                except DomainError as error:
                     raise ValueError(
                         f"The closed loop left the encodable range at step {now - past + 1}. "
                         f"Forecast fewer steps, or set input_range so that it saturates. {error}"

@@ -66,9 +66,9 @@ class FittedLoop:
         for part in self.held_out:
             stride = -(-len(part.starts) // _LOOP_STARTS) if steps > loop.horizon else 1
             starts, first = part.starts[::stride], part.first[::stride]
-            values = loop.forecasts(part.readout, part.ladder, opening, rows, starts, steps, first)[
-                0
-            ]
+            values, _ = loop.forecasts(
+                part.readout, part.ladder, opening, rows, starts, steps, first
+            )
             scale = loop.error_scale(opening, rows, starts)
             errors.append((ahead(observed, steps, starts) - values) / scale)
         return np.concatenate(errors)

@@ -15,7 +15,7 @@ from ..._checks import check_integer
 from ..._resources import progress_bar
 from ...backends.threads import one_thread
 from .fingerprint import fingerprint, library_versions
-from .store import Rows, Store
+from .store import Rows, Store, tidy_table
 
 
 class _Parallel(Parallel):  # type: ignore[misc]
@@ -87,9 +87,7 @@ def sweep(
             if folder is not None:
                 store.save(keys[index], rows, settings[:8], index, points[index])
             bar.update()
-    table = [{**point, **row} for index, point in enumerate(points) for row in results[index]]
-    columns = dict.fromkeys([*names, *(name for row in table for name in row)])
-    return pd.DataFrame(table, columns=list(columns))
+    return tidy_table([(point, results[index]) for index, point in enumerate(points)])
 
 
 def _points(grid: Any, draws: int | None) -> list[dict[str, Any]]:

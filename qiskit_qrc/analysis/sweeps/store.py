@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,7 @@ class Store:
     def load(self, key: str) -> Rows | None:
         """Return the rows that are stored under ``key``, if any."""
         path = self._folder / f"{key}.json"
-        return _read(path)[0] if path.exists() else None
+        return _read(path).rows if path.exists() else None
 
     def save(self, key: str, rows: Rows, sweep: str, place: int, point: dict[str, Any]) -> None:
         """Store ``rows`` under ``key``, with their sweep's name and their point in it."""
@@ -80,17 +80,29 @@ def read_sweep(folder: str | os.PathLike[str]) -> pd.DataFrame:
     if not isinstance(folder, str | os.PathLike) or not Path(folder).expanduser().is_dir():
         raise ValueError(f"folder must be the folder of a sweep, got {folder!r:.80}.")
     files = sorted(Path(folder).expanduser().glob("[0-9a-f]" * KEY_LENGTH + ".json"))
-    stored = sorted(map(_read, files), key=lambda each: each[1:3])
-    table = [{**point, **row} for rows, _, _, point in stored for row in rows]
-    columns = dict.fromkeys(
-        name for part in (*(each[3] for each in stored), *table) for name in part
-    )
-    index = pd.Index([sweep for rows, sweep, _, _ in stored for _ in rows], name="sweep")
-    return pd.DataFrame(table, index, list(columns))
+    stored = sorted(map(_read, files), key=lambda each: (each.sweep, each.place))
+    index = pd.Index([each.sweep for each in stored for _ in each.rows], name="sweep")
+    return tidy_table([(each.point, each.rows) for each in stored]).set_axis(index)
 
 
-def _read(path: Path) -> tuple[Rows, str, int, dict[str, Any]]:
-    """Return a file's rows, its sweep's name, and its place and point in that sweep."""
+def tidy_table(results: list[tuple[dict[str, Any], Rows]]) -> pd.DataFrame:
+    """Return the rows of each point, with the points' columns before the results'."""
+    table = [{**point, **row} for point, rows in results for row in rows]
+    names = [name for point, _ in results for name in point]
+    columns = dict.fromkeys([*names, *(name for row in table for name in row)])
+    return pd.DataFrame(table, columns=list(columns))
+
+
+class _Stored(NamedTuple):
+    """A file's rows, its sweep's name, and its place and point in that sweep."""
+
+    rows: Rows
+    sweep: str
+    place: int
+    point: dict[str, Any]
+
+
+def _read(path: Path) -> _Stored:
     version = FORMAT_VERSION
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         record = json.loads(path.read_bytes())
@@ -99,7 +111,7 @@ def _read(path: Path) -> tuple[Rows, str, int, dict[str, Any]]:
             path.stem, record
         ):
             sweep, place, point = _decode(record["origin"]) if version > 1 else (path.stem, 0, {})
-            return _decode(record["rows"]), sweep, place, point
+            return _Stored(_decode(record["rows"]), sweep, place, point)
     if version not in (1, FORMAT_VERSION):
         raise ValueError(
             f"{path} has format version {version!r}, and this qiskit-qrc reads up to "

@@ -85,8 +85,7 @@ class Splits:
         """Return the ``ridge`` with the least ``nmse``, averaged over the targets."""
         penalties = np.sort(penalties)[::-1]  # of equals, the largest
         errors = validation_errors(blocks, linear, len(self.variances), penalties, shrink=True)
-        scores = np.mean(np.abs(errors) / self.variances, axis=1) / sum(
-            each.count for each in blocks[1:]
-        )
+        rows = sum(block.count for block in blocks[1:])
+        scores = np.mean(np.abs(errors) / self.variances, axis=1) / rows
         best = np.argmin(scores)
         return {"ridge": float(penalties[best]), "nmse": float(scores[best])}

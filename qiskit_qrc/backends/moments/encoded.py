@@ -46,8 +46,10 @@ class EncodedInput:
                 f"The distribution reaches from {law.values.min():.3g} to {law.values.max():.3g}, "
                 f"but the encoding takes inputs in [{low:g}, {high:g}]. Choose a law on that range."
             ) from None
-        one = reservoir.encoding_gate.states(values[:, 0])
-        self.states = states = one if independent else reservoir.input_states(values)
+        if independent:
+            self.states = states = reservoir.encoding_gate.states(values[:, 0])
+        else:
+            self.states = states = reservoir.input_states(values)
         size = states.shape[1]
         entries = to_coordinates(states[:, :, None] * states[:, None, :].conj()).reshape(
             -1, size**2
