@@ -106,16 +106,20 @@ class Baseline:
         return np.stack([level, *sums, sizes], axis=1)
 
 
-def drift_errors(states: RealArray, rows: np.ndarray, steps: int) -> RealArray:
-    """Return the errors ``(states, steps, channels)`` that a drift will bring after so many rows.
+def significant_mean(total: RealArray, squares: RealArray, count: Any) -> RealArray:
+    """Return the mean of ``count`` errors, given their sum and the sum of their squares.
 
-    They are the mean error so far, shrunk to 0 where it is within √2 standard errors of that, and
-    damped by 2% a step. A single shift of the level is one large error, and so leaves no drift.
+    It is shrunk towards 0, and is 0 within √2 standard errors of that. So a single shift of the
+    level, which is one large error, is not taken for a drift.
     """
-    total, squares, count = states[:, None, 1], states[:, None, 2], rows[:, None, None]
     noise = 2 * np.maximum(squares - total**2 / count, 0) + np.finfo(float).tiny
-    shrunk = total / count * (1 - noise / np.maximum(total**2, noise))
-    return np.asarray(shrunk * 0.98 ** np.arange(steps)[:, None])
+    return np.asarray(total / count * (1 - noise / np.maximum(total**2, noise)))
+
+
+def drift_errors(states: RealArray, rows: np.ndarray, steps: int) -> RealArray:
+    """Return the drift ``(states, steps, channels)`` after so many rows, damped by 2% a step."""
+    drift = significant_mean(states[:, None, 1], states[:, None, 2], rows[:, None, None])
+    return np.asarray(drift * 0.98 ** np.arange(steps)[:, None])
 
 
 def _smoothed(column: RealArray, alpha: float, before: float) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from ...readout.ridge import PENALTIES, Readout, RidgePath, Sums, block_ends, fi
 from ...series.ranges import REMEDY, SeenValues, Span, bridged, shadow_of
 from ...series.tables import Rows
 from ..feature_map import FeatureMap
-from .baseline import FLAT, Baseline
+from .baseline import FLAT, Baseline, significant_mean
 from .loop import MARGIN, Guard, Loop, Origin, Readouts, Request, ahead, lagged
 
 #: Exact features of a long chaotic series bear smaller penalties than a regressor tries.
@@ -163,6 +164,10 @@ def _readouts(
         # The reservoir has a memory of its own, and may do clearly better without further lags.
         fewer, other = _fit_readouts(loop, totals, checks, 1, settings.ridge)
         full, lags = (fewer, 1) if other < 0.8 * loss else (full, lags)
+    if settings.difference is None:
+        linear, full = (
+            [*map(partial(_shrink_drift, loop), each, totals)] for each in (linear, full)
+        )
     guards: list[Guard | None] = [None] * len(full)
     for fold in range(0 if settings.pure or loop.horizon > 1 else len(full)):
         rows = np.concatenate(blocks[: fold + 1])
@@ -226,6 +231,20 @@ def _stable_steps(loop: Loop, readout: Readout) -> int:
 def _linear_alone(full: Readout, sums: Sums) -> Readout:
     intercept = sums.mean[len(sums.scatter) :] - sums.mean[: sums.linear] @ full.linear_weights
     return replace(full, weights=full.weights[:0], intercept=intercept)
+
+
+def _shrink_drift(loop: Loop, readout: Readout, sums: Sums) -> Readout:
+    """Shrink the constant in a model of changes, by the rule for the baseline's drift."""
+    count, inner, slopes = sums.count, len(sums.scatter), readout.linear_weights
+    # The linear columns of a series that stands still, with any exog at its mean.
+    still, span = sums.mean[: sums.linear].copy(), loop.feature_map.span
+    changes = np.tile(np.pad(loop.differenced, (0, len(loop.mean) - len(loop.change))), loop.lags)
+    still[: len(changes)][changes] = np.tile(span.centred(0 * loop.mean), loop.lags)[changes]
+    drift = sums.mean[inner:] + (still - sums.mean[: sums.linear]) @ slopes
+    residual = sums.squares - np.sum(slopes * sums.scatter[: sums.linear, inner:], axis=0)
+    excess = drift - significant_mean(count * drift, residual + count * drift**2, count)
+    excess *= np.tile(loop.differenced, loop.horizon)
+    return replace(readout, intercept=readout.intercept - excess)
 
 
 def _guard(readout: Readout, features: RealArray, targets: RealArray) -> Guard:

@@ -21,7 +21,7 @@ from ..base import ReservoirEstimator
 from ..regressor import check_washout
 from .baseline import FLAT, Baseline, check_periods, periods_of
 from .columns import Columns, Grouping
-from .fitting import Settings, fit_loop
+from .fitting import Settings, fit_loop, wanders
 from .loop import Origin, Request, ahead
 from .mixing import mixed_forecasts, weigh
 
@@ -102,10 +102,10 @@ class ReservoirForecaster(ReservoirEstimator):
         """
         settings, self._grouping = self._check_settings(exog), Grouping.of(series, by, time)
         horizon, timelines, forms = settings.horizon, {}, {}
-        parts: list[tuple[Baseline, Rows]] = []
+        tables: list[Rows] = []
         for key, part, extra in self._each("series", series, exog):
             with self._naming(key):
-                if not parts:
+                if not tables:
                     self._series = Columns.of("series", part)
                     self._exog = None if exog is None else Columns.of("exog", extra)
                     self.n_features_in_ = channels = (self._series.shape or (1,))[0]
@@ -118,7 +118,11 @@ class ReservoirForecaster(ReservoirEstimator):
                         f"least {needed}. Pass a longer one, as (steps,) or (steps, channels)."
                     )
                 check_washout(settings.washout, len(rows) - horizon)
-                parts.append((self._baseline(rows), rows))
+                tables.append(rows)
+        # Exogenous inputs explain changes from the last row, which a smoothed level would blur.
+        changes = exog is not None and wanders([t.values[:, :channels] for t in tables]).any()
+        self._smoothed = not (settings.pure or settings.difference or changes)
+        parts = [(self._baseline(rows), rows) for rows in tables]
         loop, self._held_out, self.washout_, self.lags_ = fit_loop(parts, self._prepare, settings)
         self._loop, self.feature_map_, self.differenced_ = loop, loop.feature_map, loop.differenced
         self.ridge_ = loop.readouts[-1].full.ridge.reshape(horizon, channels)
@@ -266,7 +270,6 @@ class ReservoirForecaster(ReservoirEstimator):
         self._periods = check_auto("season", self.season, check_periods)
         if pure or exog is not None:
             self._periods = self._periods or []
-        self._smoothed = not (pure or difference) and exog is None
         self._floored = not (check_flag("allow_negative", self.allow_negative) or pure)
         return Settings(ridge, washout, lags, difference, horizon, pure, self.missing_values)
 

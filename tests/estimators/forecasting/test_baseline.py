@@ -94,10 +94,16 @@ def test_the_floor_is_reported_and_lifted_on_request_or_by_a_negative_row():
 
 
 @pytest.mark.parametrize("scatter", [0, 1, 3])
-@pytest.mark.parametrize(("steps", "at"), [(60, 15), (100, 50), (200, 170)])
+@pytest.mark.parametrize(("steps", "at"), [(14, 7), (20, 10), (30, 20), (60, 15), (200, 170)])
 def test_one_shift_of_the_level_is_no_trend(steps, at, scatter):
     series = 100 + 50 * (np.arange(steps) >= at) + scatter * noise(steps)
     assert_close(forecaster().fit(series).forecast(100), np.full(100, 150), 7)
+
+
+@pytest.mark.parametrize("steps", [30, 100, 300])
+def test_noise_with_exog_is_forecast_near_its_mean_whatever_the_last_row(steps):
+    series, exog = np.r_[noise(steps), 2.5], noise(steps + 11, 1)
+    assert_close(forecaster().fit(series, exog[:-10]).forecast(10, exog[-10:]), np.zeros(10), 1)
 
 
 @pytest.mark.parametrize(
