@@ -13,9 +13,9 @@ from ..._checks import check_real
 from ..._typing import RealArray
 from ...series.labels import Labels, is_dated
 
-#: The scale of a constant among many series, so that what the others do leaves it constant.
+#: The scale of a constant series among many. It is so small that its forecast stays constant.
 FLAT = 1e-30
-#: A season with a gain below this is additive.
+#: A multiplicative season with a factor below this is fitted as an additive one instead.
 _LEAST_GAIN = 0.05
 
 
@@ -41,10 +41,19 @@ def periods_of(labels: Labels) -> list[float]:
 class Baseline:
     """The baseline of one series, for all its channels at once.
 
-    Every forecast is made for the adjusted series, ``(series - offset) / gain``, which is without
-    its ``seasons`` (each a period, offsets and gains) and in units of ``scale`` from ``centre``.
-    From ``first``, the level moves by ``alpha`` times each error. A *state* has four rows: the
-    level, the sums of the errors and of their squares, and their recent mean size.
+    All forecasts are made for the *adjusted* series, ``(series - offset) / gain``, from which the
+    seasons and the scale have been removed. Its level follows simple exponential smoothing:
+    ``level += alpha * error``, where ``error`` is a row minus the level before it.
+
+    The smoother's *state* is an array of four rows: the level, the sum of the errors, the sum of
+    their squares, and a moving average of their absolute size.
+
+    Attributes:
+        alpha: Each channel's smoothing parameter.
+        first: Each channel's initial level.
+        seasons: For each season, its period and the offset and gain of each phase.
+        centre: What is subtracted after the seasons, where many series share one model.
+        scale: What the result is then divided by.
     """
 
     alpha: RealArray
@@ -55,7 +64,7 @@ class Baseline:
 
     @classmethod
     def fit(cls, series: RealArray, periods: list[float], rescale: bool, smooth: bool) -> Self:
-        """Fit those ``periods`` that the rows show. Unless ``smooth``, ``alpha`` is 1."""
+        """Fit the significant ``periods``. Unless ``smooth``, the level is the last row."""
         seasons = []
         for period in sorted(p for p in set(periods) if 2 <= p <= (len(series) - 2) / 2):
             offsets, gains = np.stack([_season(column, period) for column in series.T], axis=2)
@@ -91,14 +100,14 @@ class Baseline:
         return (table[:, : len(self.alpha)] - offset) / gain
 
     def errors(self, series: RealArray) -> RealArray:
-        """Return each adjusted row of a whole series, less the level before it."""
+        """Return the smoother's one-step errors on a whole adjusted series."""
         return np.asarray(series - self.states(self.first * np.eye(4, 1), series)[:-1, 0])
 
     def states(self, state: RealArray, series: RealArray) -> RealArray:
         """Return ``state``, and the state after each of some adjusted rows."""
         level = np.transpose([*map(_smoothed, series.T, self.alpha, state[0])])
         errors = np.vstack([0 * state[0], series - level[:-1]])
-        # An error counts half after five rows.
+        # The moving average has a half-life of five rows.
         sizes = np.transpose(
             [*map(_smoothed, np.abs(errors[1:].T), repeat(1 - 0.5**0.2), state[3])]
         )
@@ -138,11 +147,11 @@ def _season(column: RealArray, period: float, additive: bool = False) -> RealArr
     count, relative = round(period), column.min() > 0 and not additive
     trend = seasonal_decompose(column, period=count).trend
     means, ratio, spare = _phase_means((column - trend) / (trend if relative else 1), period)
-    # Below F = 2 the indices would do harm on a cycle that was left out.
+    # Below F = 2, seasonal indices predict a new cycle worse than no season does.
     real = ratio > max(2, stats.f.isf(0.05, count - 1, spare))
     if real and len(column) < 3 * count:
-        # The trend spares half a cycle at each end. Without those rows some phases are seen only
-        # once, and one shift of the level passes for a season.
+        # The moving average has no value for half a cycle at each end. Some phases are then seen
+        # only once, and one shift of the level looks like a season. So check with all rows too.
         trend = seasonal_decompose(column, period=count, extrapolate_trend=count - 1).trend
         real = _phase_means(column - trend, period)[1] > 2
     means *= 1 - 1 / ratio if real else 0
@@ -153,7 +162,7 @@ def _season(column: RealArray, period: float, additive: bool = False) -> RealArr
 
 
 def _phase_means(rest: RealArray, period: float) -> tuple[RealArray, float, int]:
-    """Return the mean of each phase's finite rows, their F ratio, and its spare degrees."""
+    """Return the mean of each phase's finite rows, their F ratio, and the residual dof."""
     count, rows = round(period), np.flatnonzero(np.isfinite(rest))
     rest, phases = rest[rows], _phases(rows, period)
     means = np.bincount(phases, rest, count) / np.maximum(np.bincount(phases, None, count), 1)
@@ -173,5 +182,5 @@ def _smoothing(column: RealArray) -> tuple[float, float]:
         model = SimpleExpSmoothing((last - last[0]) / size, initialization_method="estimated")
         found = model.fit().params
     level = column[0] + size * found["initial_level"] * (len(last) == len(column))
-    # A level that stood still in training may yet move, and must then be followed.
+    # With alpha near 0, the level could not follow a shift that comes after training.
     return max(found["smoothing_level"], 0.15), level

@@ -1,4 +1,4 @@
-"""The form of a forecaster's data, which later data must have and forecasts are given."""
+"""The layout of a forecaster's data: later data must match it, and forecasts are given in it."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -55,7 +55,7 @@ class Columns(NamedTuple):
 class Grouping(NamedTuple):
     """How series are held: alone, in a list or a dict, or in a table with ids ``by`` and ``time``.
 
-    Of those two names, ``columns`` has the ones that were no levels of the index.
+    ``columns`` lists those of the two that were columns of the table, and not levels of its index.
     """
 
     kind: str = "one"
@@ -105,7 +105,7 @@ class Grouping(NamedTuple):
         if not all(key in levels or key in getattr(table, "columns", ()) for key in keys):
             raise ValueError(f"{name} must be a table with {keys} as columns or index levels.")
         if moved := [key for key in keys if key not in levels]:
-            numbered = levels == [None] and table.index.dtype.kind in "iu"  # which is no time
+            numbered = levels == [None] and table.index.dtype.kind in "iu"  # row numbers, not times
             table = table.set_index(moved, append=not numbered)
         if self.time is not None:
             table = table.droplevel([i for i, n in enumerate(table.index.names) if n not in keys])

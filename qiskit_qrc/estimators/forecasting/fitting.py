@@ -1,4 +1,4 @@
-"""Fitting the readouts on ever more rows, and keeping their outputs on the rows that follow."""
+"""Fit the forecaster's readouts on an expanding window, and keep their held-out predictions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,9 +18,9 @@ from ..feature_map import FeatureMap
 from .baseline import FLAT, Baseline, significant_mean
 from .loop import MARGIN, Guard, Loop, Origin, Readouts, Request, ahead, lagged
 
-#: Exact features of a long chaotic series bear smaller penalties than a regressor tries.
+#: On a long chaotic series with exact features, the best penalty is below the regressor's grid.
 _PENALTIES = np.r_[np.logspace(-17, -14, 4), PENALTIES]
-#: Lags that take so many steps to double a deviation count as stable.
+#: An autoregression that needs this many steps to double a perturbation counts as stable.
 _LONG = 1000
 
 
@@ -37,7 +37,7 @@ class Settings(NamedTuple):
 
 
 def wanders(series: Sequence[RealArray]) -> Mask:
-    """Return, for each channel, whether its last row foretells the rest better than its mean."""
+    """Return which channels need differencing: a row predicts later ones better than the mean."""
     votes = []
     for levels in series:
         levels, counts = levels - levels[0], np.arange(1, len(levels))[:, None]
@@ -51,7 +51,7 @@ def wanders(series: Sequence[RealArray]) -> Mask:
 def choose_lags(series: Sequence[RealArray], channels: int) -> int:
     """Return the order with the best Hannan-Quinn criterion, given each series' scaled inputs."""
     width, length = series[0].shape[1], int(np.median([*map(len, series)])) - 1
-    # At most a year of weeks and more. With under five rows a weight, least squares is wild.
+    # 56 lags cover a year of weeks. Least squares needs about five rows for each weight.
     most = min(56, 128 // width, length // 3, length * len(series) // (5 * width))
     if most < 2:
         return int(length * len(series) >= 5 * width)
@@ -82,10 +82,10 @@ def fit_loop(
     differenced |= settings.difference is None and wanders(levels)
     inputs, usual, spoilt = [], [], []
     for level, error, (_, rows) in zip(levels, errors, series, strict=True):
-        # One more row makes the last values an input too.
+        # The exog are shifted by one row. The last is repeated, to keep the length.
         exog = np.vstack([rows.values[1:], rows.values[-1]])[:, channels:]
         own = np.hstack([np.where(differenced, np.vstack([drift, error]), level), exog])
-        # One jump in level would set the whole range of the changes. It is left out as a code is.
+        # One jump in level would set the range of the changes, so it is treated as missing.
         jumps = SeenValues.none(own.shape[1]).find_codes(own, settings.codes)
         jumps &= np.pad(differenced, (0, exog.shape[1]))
         inputs.append(Rows.of(own[:-1]))
@@ -137,10 +137,10 @@ def _training_rows(
 ) -> tuple[RealArray, RealArray, np.ndarray]:
     """Return each row's linear columns, targets and validation block, or -1 if it is left out.
 
-    No row that is ``spoilt`` is a target, and those that remember one are left out.
+    ``spoilt`` marks missing rows. None is a target, and rows that depend on one are left out.
     """
     (_, inputs, values), rows = loop.read(origin, table), np.arange(len(table))
-    # Where the blocks end follows from lengths and settings alone, and so does what is run later.
+    # The blocks depend on lengths and settings alone, so a plan can tell which rows will run.
     end = len(table) + 1 - loop.horizon
     begin = min(begin, end - 1 if len(loop.feature_map.training) == 1 else end // 3)
     block = np.searchsorted(block_ends(end - begin), rows - begin, side="right") - 1
@@ -218,7 +218,7 @@ def _slopes(loop: Loop, sums: Sums, lags: int) -> RealArray:
 
 
 def _stable_steps(loop: Loop, readout: Readout) -> int:
-    """Return the steps in which the linear term's own feedback doubles a deviation, or many."""
+    """Return the steps in which the autoregression doubles a perturbation, at most ``_LONG``."""
     width, channels = len(loop.mean), len(loop.change)
     slopes = readout.linear_weights[: loop.lags * width, :channels].reshape(-1, width, channels)
     own = slopes[:, :channels] / loop.feature_map.span.radius[:channels, None]

@@ -1,11 +1,13 @@
 """The forecaster: the next rows of one series or of many, their intervals, and backtests."""
 
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
@@ -27,6 +29,8 @@ from .mixing import mixed_forecasts, weigh
 
 #: The three forecasts that are mixed.
 FORECASTS = ["baseline", "linear", "reservoir"]
+#: One series, a long table, or several series in a list or a dict.
+SeriesLike: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[Any, ArrayLike]
 
 
 class Interval(NamedTuple):
@@ -38,7 +42,7 @@ class Interval(NamedTuple):
 
 
 class Present(NamedTuple):
-    """The end of a series: the origin of a forecast from it, and what is known of its rows."""
+    """The present end of one series: its forecast origin, dates, seen values and columns."""
 
     origin: Origin
     timeline: Timeline
@@ -50,33 +54,46 @@ class Present(NamedTuple):
 class ReservoirForecaster(ReservoirEstimator):
     """Forecasts a series of shape ``(steps,)`` or ``(steps, channels)``, or many with one model.
 
-    It mixes three forecasts by their errors on held-out rows: a classical baseline, a linear term
-    in the last rows, and that term with a ridge on the reservoir's features for what it leaves.
-    The other arguments, and ``feature_map_``, are as in :class:`ReservoirRegressor`.
+    The forecast is a weighted mean of three, with weights chosen on held-out training rows:
+
+    - the *baseline*: seasonal indices and exponential smoothing with a damped drift;
+    - the *linear* term: an autoregression on the last ``lags`` rows;
+    - the *reservoir*: that term plus a ridge regression on the reservoir's features.
 
     Args:
-        lags: The rows in the linear term. ``"auto"`` takes the Hannan-Quinn order.
+        lags: The order of the autoregression. ``"auto"`` chooses it by the Hannan-Quinn criterion.
         difference: Whether the linear term and the reservoir model the changes from row to row.
-            ``"auto"`` does so for each channel whose level wanders.
-        strategy: ``"closed_loop"`` feeds each forecast back, for any number of steps.
-            ``"direct"`` fits a readout for each step up to ``horizon``.
-        horizon: The steps over which the three forecasts are judged, and the most of a direct one.
-            For a closed loop it is 12 by default, or 1 on a backend that costs money.
-        season: The rows in a cycle, a list of such, or ``None``. Each is used if the series shows
-            it. Without ``exog``, ``"auto"`` takes a day, a week and a year from the dates.
-        pure: Give the reservoir's own forecast, with no baseline, guard or floor. ``"auto"`` then
-            means no lags, differences or season.
+            ``"auto"`` does so for each channel that has a trend or behaves like a random walk.
+        strategy: ``"closed_loop"`` feeds each forecast back as the next input, for any number of
+            steps. ``"direct"`` fits a separate readout for each step up to ``horizon``.
+        horizon: How many steps ahead the three forecasts are compared, to choose their weights.
+            By default 12, or 1 on a backend that costs money. ``"direct"`` requires it.
+        season: The length of a seasonal cycle in rows, a list of lengths, or ``None``. Each is
+            used only if it is significant. Without ``exog``, ``"auto"`` tries a day, a week and a
+            year on a series with dates.
+        pure: Give the reservoir's own closed loop: no baseline, no guard against extrapolation and
+            no floor at zero. ``"auto"`` then means no lags, differences or season.
         allow_negative: Let a channel that was never negative be forecast below zero.
 
+    The other arguments, and ``feature_map_``, are as in :class:`ReservoirRegressor`.
+
     Attributes:
-        weights_: A table of the three forecasts' weights in each channel, which may be edited.
-        reservoir_gain_: For each channel, the share of the held-out error that the reservoir takes
-            off that of the classical two alone.
+        weights_: A table of the three forecasts' weights for each channel. It may be edited.
+        reservoir_gain_: For each channel, the fraction by which the reservoir lowers the held-out
+            error of the two classical forecasts. 0 means that it adds nothing.
         seasons_: The periods that were found.
-        lags_: The number of lags beside the reservoir.
+        lags_: The number of lags that are used together with the reservoir.
         differenced_: For each channel, whether its changes are modelled.
-        washout_: The number of rows left out.
+        washout_: The number of first rows that were left out of the fit.
         ridge_: The penalty for each step of a direct forecast and each channel.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> series = qrc.datasets.load_sunspots()
+        >>> model = qrc.ReservoirForecaster(qrc.SYKReservoir(4), backend="direct").fit(series)
+        >>> forecast, lower, upper = model.forecast_interval(3, level=0.9)
+        >>> len(forecast), bool((lower < upper).all())
+        (3, True)
     """
 
     ridge: float | Literal["auto"] = "auto"
@@ -86,18 +103,27 @@ class ReservoirForecaster(ReservoirEstimator):
     strategy: Literal["closed_loop", "direct"] = "closed_loop"
     horizon: int | None = None
     _: KW_ONLY
-    season: Any = "auto"
+    season: float | Sequence[float] | Literal["auto"] | None = "auto"
     pure: bool = False
     allow_negative: bool = False
 
     @all_or_nothing
-    def fit(self, series: Any, exog: Any = None, *, by: Any = None, time: Any = None) -> Self:
-        """Fit on a series, a list or dict of series, or a long table. Later data have that form.
+    def fit(
+        self,
+        series: SeriesLike,
+        exog: SeriesLike | None = None,
+        *,
+        by: Hashable = None,
+        time: Hashable = None,
+    ) -> Self:
+        """Fit on one series, a list or dict of series, or a long table.
+
+        Data for the other methods must come in the same form.
 
         Args:
-            series: The rows so far.
-            exog: Row k holds what is known in advance about row k of the series.
-            by: The column or index level of a long table that says which series a row is of.
+            series: The observed rows, oldest first.
+            exog: Exogenous inputs. Row k holds what is known in advance about row k of the series.
+            by: The column or index level of a long table that holds the id of each series.
             time: Its column of dates or step numbers, unless they are the index.
         """
         settings, self._grouping = self._check_settings(exog), Grouping.of(series, by, time)
@@ -145,9 +171,14 @@ class ReservoirForecaster(ReservoirEstimator):
         return self
 
     def forecast(
-        self, steps: int = 1, exog: Any = None, *, history: Any = None, history_exog: Any = None
+        self,
+        steps: int = 1,
+        exog: SeriesLike | None = None,
+        *,
+        history: SeriesLike | None = None,
+        history_exog: SeriesLike | None = None,
     ) -> Any:
-        """Return the next ``steps`` rows, in the form of the series. Nothing changes.
+        """Return the next ``steps`` rows, in the form of the series. The model is not changed.
 
         Args:
             steps: How many rows.
@@ -160,21 +191,21 @@ class ReservoirForecaster(ReservoirEstimator):
     def forecast_interval(
         self,
         steps: int = 1,
-        exog: Any = None,
+        exog: SeriesLike | None = None,
         *,
         level: float = 0.9,
-        history: Any = None,
-        history_exog: Any = None,
+        history: SeriesLike | None = None,
+        history_exog: SeriesLike | None = None,
     ) -> Interval:
-        """Return :meth:`forecast` with the interval that holds each value with chance ``level``.
+        """Return :meth:`forecast` with a prediction interval whose coverage is ``level``.
 
-        It comes from forecasts of held-out training rows, and widens with the size of the series'
-        recent changes. Beyond one step, a closed loop is run from up to 192 of those rows.
+        The interval comes from the errors on held-out training rows, and is wider after large
+        recent changes. For more than one step, this runs closed loops from up to 192 such rows.
         """
         return Interval(*self._forecast(steps, exog, history, history_exog, check_level(level)))
 
-    def update(self, series: Any, exog: Any = None) -> Self:
-        """Take the rows that have since been observed, and forecast from their end. No refit."""
+    def update(self, series: SeriesLike, exog: SeriesLike | None = None) -> Self:
+        """Append newly observed rows, so that forecasts start after them. Nothing is refitted."""
         check_is_fitted(self)
         ends = dict(self._now)
         for key, part, extra in self._each("series", series, exog, len(ends)):
@@ -191,9 +222,9 @@ class ReservoirForecaster(ReservoirEstimator):
 
     def backtest(
         self,
-        series: Any,
+        series: SeriesLike,
         steps: int = 1,
-        exog: Any = None,
+        exog: SeriesLike | None = None,
         *,
         stride: int = 1,
         level: float | None = None,
@@ -210,7 +241,7 @@ class ReservoirForecaster(ReservoirEstimator):
         Returns:
             A row for each forecast value, with the columns ``series`` (if there are several),
             ``origin`` (the last known row), ``step``, ``time``, ``channel``, ``observed`` and
-            ``forecast``. Values that would rest on a code for a missing value are left out.
+            ``forecast``. Forecasts that would depend on a missing value are left out.
         """
         check_is_fitted(self)
         tasks, known, tables = [], [], []
@@ -247,8 +278,8 @@ class ReservoirForecaster(ReservoirEstimator):
             tables.append(pd.DataFrame(columns))
         return pd.concat(tables, ignore_index=True)
 
-    def score(self, series: Any, exog: Any = None) -> float:
-        """Return R² of a one-step :meth:`backtest`; of several series, the mean."""
+    def score(self, series: SeriesLike, exog: SeriesLike | None = None) -> float:
+        """Return R² of a one-step :meth:`backtest`, averaged over the series."""
         table, shape = self.backtest(series, 1, exog), (2, -1, self.n_features_in_)
         groups = table.groupby(table.get("series", 0 * table["step"]), sort=False)
         pairs = (part[["observed", "forecast"]].to_numpy().T.reshape(shape) for _, part in groups)
@@ -295,7 +326,7 @@ class ReservoirForecaster(ReservoirEstimator):
             with self._naming(key):
                 future = self._read_exog(futures.get(key), steps, "each step of the forecast")
                 self._check_origin(now)
-                last = now.timeline.last.values[-1, : self.n_features_in_]  # a mere stand-in
+                last = now.timeline.last.values[-1, : self.n_features_in_]  # a placeholder
                 table = np.hstack([np.tile(last, (steps, 1)), future.values])
                 if exog is not None:
                     now.seen.screen("exog", [Rows.of(table)], self.missing_values, None)
@@ -307,7 +338,7 @@ class ReservoirForecaster(ReservoirEstimator):
         return [self._grouping.join(dict(zip(labels, each, strict=True))) for each in restored]
 
     def _run(self, tasks: list[Any], steps: int, level: float | None) -> list[RealArray]:
-        """Return ``(1 or 3, starts, steps, channels)`` for each end, later table and starts."""
+        """Return ``(1 or 3, starts, steps, channels)`` for each ``(present, table, starts)``."""
         final, weights = len(self._loop.readouts) - 1, self.weights_[FORECASTS].to_numpy(float)
         if not np.allclose(sums := weights.sum(axis=1), 1):
             raise ValueError(f"Each row of weights_ must sum to 1, got {sums}. Divide by the sum.")
@@ -334,7 +365,7 @@ class ReservoirForecaster(ReservoirEstimator):
         return nullcontext() if self._grouping.kind == "one" else naming_series(key)
 
     def _read(self, name: str, series: Any, exog: Any, after: Present | None) -> Rows:
-        """Return a series and its exog side by side, with codes judged by the rows before them."""
+        """Return a series and its exog in one table, screened for missing-value codes."""
         rows = self._series.read(name, series)
         extra = self._read_exog(exog, len(rows), f"each row of {name}")
         labels = paired(rows, "exog", extra.labels, may_lead=False).labels
@@ -365,7 +396,7 @@ class ReservoirForecaster(ReservoirEstimator):
             if trained and row is not None:
                 baseline = trained.origin.baseline
                 table = np.vstack([trained.timeline.before(row).values, table])
-            else:  # rows that lie nowhere in the training series get a baseline of their own
+            else:  # rows that are not part of the training series get a baseline of their own
                 baseline = self._baseline(rows)
                 if len(rows) < (needed := 2 * max(self.seasons_, default=0) + 2) and self.seasons_:
                     warn(f"history is too short to show its season, which takes {needed:.0f} rows.")
@@ -378,7 +409,7 @@ class ReservoirForecaster(ReservoirEstimator):
         return Present(loop.advance(origin, table), timeline, seen.including(rows), columns)
 
     def _read_further(self, key: Any, series: Any, exog: Any, new: bool) -> tuple[Present, Rows]:
-        """Return where rows begin, and the rows less the training series if they open with it."""
+        """Return the state before the rows, and the rows without any repeated training series."""
         if key not in self._now:
             raise ValueError("It was not fitted. Refit, or forecast it with history=.")
         rows = self._read("series", series, exog, self._now[key])
@@ -399,7 +430,7 @@ class ReservoirForecaster(ReservoirEstimator):
         return max(self._loop.lags, self.feature_map_.memory())
 
     def _reach(self) -> int:
-        """Return the last rows on which a forecast rests: its lags, and the reservoir's reach."""
+        """Return how many last rows a forecast depends on, through its lags or the reservoir."""
         return max(
             max(1, self._loop.lags) + int(self.differenced_.any()), self.feature_map_.reach()
         )
@@ -408,7 +439,7 @@ class ReservoirForecaster(ReservoirEstimator):
         return rows_since(coded) < self._reach() if coded.any() else coded
 
     def _check_origin(self, now: Present, new: int = 0) -> None:
-        """Refuse an origin that rests on a code, or on a record ten ranges beyond all changes."""
+        """Refuse to forecast just after a missing-value code, or a jump of ten training ranges."""
         span, own, known = self.feature_map_.span, slice(self.n_features_in_), now.timeline.span
         record = (now.timeline.last.values[-1] == [known.low, known.high]).any(axis=0)[own]
         far = np.abs(now.origin.value - span.middle[own]) > 20 * span.radius[own]

@@ -27,11 +27,12 @@ Stretch: TypeAlias = tuple[States, RealArray, np.ndarray]
 
 
 class Guard(NamedTuple):
-    """Keeps a closed loop from extrapolating, which a readout with a tiny penalty does wildly.
+    """Stops a recursive forecast from extrapolating, which a tiny ridge penalty amplifies.
 
-    ``features @ directions - centre`` are the features' principal components, largest first, and
-    ``gains`` their weights. From the first that passes its ``limit`` on, a loop drops them for
-    good. Nor may the others carry its forecast out of the training targets' ``span``.
+    ``features @ directions - centre`` are the principal components of the training features,
+    largest first, and ``gains`` are the readout's weights on them. Once a component exceeds its
+    ``limit``, it and all smaller ones are dropped for the rest of that forecast. The others may
+    not move the forecast out of ``span``, the range of the training targets.
     """
 
     directions: RealArray
@@ -60,10 +61,15 @@ class Readouts(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """All that a forecast needs of the ``rows`` before it, which left the baseline in ``state``.
+    """A forecast origin: everything that a forecast needs to know about the rows before it.
 
-    ``value`` is that of the last row, which the reservoirs in ``states`` have not seen yet.
-    ``recent`` has the inputs before it.
+    Attributes:
+        baseline: The series' baseline.
+        state: The baseline's state after those rows.
+        rows: Their number.
+        value: The value of the last row, which has not been fed to the reservoirs yet.
+        recent: The inputs before that, for the lags.
+        states: The reservoirs' states.
     """
 
     baseline: Baseline
@@ -75,9 +81,14 @@ class Origin(NamedTuple):
 
 
 class Request(NamedTuple):
-    """Forecasts from rising ``starts`` in the ``table`` after ``origin``, each from earlier rows.
+    """Forecasts to be made from several rows of one series, each using earlier rows only.
 
-    ``folds`` says which readouts make each, and ``first`` holds their outputs if they are known.
+    Attributes:
+        origin: The origin just before ``table``.
+        table: The rows that follow it.
+        starts: The first row of each forecast, in ascending order.
+        folds: For each forecast, the index of the readouts that make it.
+        first: The readouts' first-step outputs, if they are known from training.
     """
 
     origin: Origin
@@ -96,7 +107,7 @@ def lagged(rows: RealArray, lags: int) -> RealArray:
 
 
 def ahead(rows: np.ndarray, steps: int, starts: np.ndarray) -> np.ndarray:
-    """Return ``(starts, steps, columns)``: the rows from each start on, the last one held."""
+    """Return ``(starts, steps, columns)``: the rows from each start on, padded with the last."""
     return np.asarray(rows.take(starts[:, None] + np.arange(steps), axis=0, mode="clip"))
 
 
@@ -109,7 +120,7 @@ class Loop:
             step. The last row holds for all later steps.
         mean: The mean training input, which stands in for those before a series begins.
         change: The mean size of the baseline's errors in training.
-        readouts: Those of ever more training rows. The last are of all.
+        readouts: One for each fold of the expanding window. The last is fitted on all rows.
     """
 
     feature_map: FeatureMap
@@ -160,8 +171,8 @@ class Loop:
     def forecasts(self, requests: Sequence[Request], steps: int, linear: bool = True) -> Any:
         """Return the forecasts ``(3, starts, steps, channels)``, and the unit of their errors.
 
-        Last comes, for each forecast, 1 where it left the training range and 2 where it was held.
-        Unless it is wanted, the ``linear`` term's loop is not run, and its later steps are void.
+        The third result flags each value: 1 if it left the training range, 2 if the guard changed
+        it. With ``linear=False``, only the first step of the linear term's forecast is computed.
         """
         parts, series = [], []
         for origin, table, starts, folds, _ in requests:
@@ -176,7 +187,7 @@ class Loop:
         joined = map(np.concatenate, zip(*parts, strict=True))
         states, rows, alpha, offset, gain, path, columns, folds = joined
 
-        # The reservoir's outputs at held-out starts, which come first, have been paid for.
+        # Held-out requests come first, and their first outputs are known from training.
         outputs = [each.first for each in requests if each.first is not None]
         if new := series[len(outputs) :]:
             rest = columns[sum(map(len, outputs)) :]
@@ -213,7 +224,7 @@ class Loop:
             for some in self._groups(len(folds)):
                 stepper = Stepper(self.feature_map, [*islice(states, len(folds[some]))])
                 flags[1, some] = 2 * self._close(paths[1, some], folds[some], stepper)
-        # Only now is the range kept: a clipped value that was fed back would ring in the lags.
+        # Clip only after the loop: feeding a clipped value back would make the lags oscillate.
         last = np.where(self.differenced, span.middle[:channels], path[:, None, now - 1, :channels])
         low, high = np.minimum(span.low[:channels], last), np.maximum(span.high[:channels], last)
         width = high - low + 1e-9 * np.abs(high) + 1e-300
@@ -223,7 +234,7 @@ class Loop:
         return values.clip(low - room, high + room), flags
 
     def _groups(self, count: int) -> list[slice]:
-        """Return the loops that run side by side: all, where each call is paid for."""
+        """Return the batches of loops that are stepped together. A paid backend gets one."""
         size = count if self.feature_map.costs_money else 256
         return [slice(first, first + size) for first in range(0, count, size)]
 
@@ -270,7 +281,7 @@ class Loop:
                     if stepper and guard:
                         held, kept[own] = guard.hold(free, features[own], kept[own])
                         acted[own, step] = np.abs(held - free) > 1e-3 * self.change
-                    # Such a loop may have no weight, and must then not stop the others.
+                    # A diverging forecast may have weight 0, and must not raise an error then.
                     path[own, now + 1, :channels] = held.clip(-1e150, 1e150) if guarded else held
                 if stepper and not np.isfinite(path[:, now + 1]).all():
                     raise ValueError(f"The closed loop diverged at step {step + 1}. Ask for fewer.")

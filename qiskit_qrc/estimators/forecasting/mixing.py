@@ -1,4 +1,4 @@
-"""What errors on held-out rows decide: the weights of the three forecasts, and the intervals."""
+"""The weights of the three forecasts and the prediction intervals, from held-out errors."""
 
 import math
 from itertools import product
@@ -13,8 +13,8 @@ from .loop import Loop, Request, ahead
 
 #: The weights of the baseline, the linear term and the reservoir that are tried.
 _MIXES = np.array([(20 - a - b, a, b) for a, b in product(range(21), repeat=2) if a + b <= 20]) / 20
-#: The log-odds of the baseline alone against none of it, which held-out errors must overcome.
-_DOUBT = 10
+#: The prior log-odds of the baseline alone against a mix without it.
+_PRIOR_ODDS = 10
 
 
 def weigh(loop: Loop, held_out: list[Request], steps: int) -> list[tuple[RealArray, float]]:
@@ -25,11 +25,11 @@ def weigh(loop: Loop, held_out: list[Request], steps: int) -> list[tuple[RealArr
     steps = min(steps, max(len(each.table) - each.starts[0] for each in held_out))
     requests, observed = _sample(loop, held_out, steps, max(64, 4 * len(held_out)))
     values, unit, _ = loop.forecasts(requests, steps)
-    # Neighbouring errors overlap. And the penalties were chosen on these rows, which flatters
-    # them however many there are.
+    # The effective sample size. Neighbouring errors overlap, and the cap allows for the penalties
+    # having been chosen on these same rows.
     evidence = min(64, sum(len(each.starts) for each in held_out) / steps**0.5)
     by_channel = zip(np.moveaxis((observed - values) / unit, 3, 0), loop.change, strict=True)
-    # Only the baseline will follow a constant once it moves.
+    # For a constant channel, only the baseline could follow a later change.
     return [_mix(errors, evidence) if change else alone for errors, change in by_channel]
 
 
@@ -90,9 +90,9 @@ def _mix(errors: RealArray, evidence: float) -> tuple[RealArray, float]:
     counts = np.isfinite(errors[0]).sum(axis=0)
     errors, counts = np.nan_to_num(errors[:, :, counts > 0]), counts[counts > 0]
     sizes = np.array([np.abs(np.tensordot(mix, errors, 1)).sum(axis=0) for mix in _MIXES]) / counts
-    # Each doubling of the step has the same say.
+    # Weights of 1 / step, so that steps 2 to 4 count as much as steps 4 to 8.
     loss = np.average(np.log(sizes + 1e-9), axis=1, weights=1 / np.arange(1, len(counts) + 1))
-    odds = _DOUBT * _MIXES[:, 0] - evidence * loss
+    odds = _PRIOR_ODDS * _MIXES[:, 0] - evidence * loss
     means = special.softmax([odds, np.where(_MIXES[:, 2], -np.inf, odds)], axis=1) @ _MIXES
     best, classical = np.abs(_MIXES - means[:, None]).sum(axis=2).argmin(axis=1)
     return _MIXES[best], 1 - np.exp(loss[best] - loss[classical]) if _MIXES[best, 2] else 0.0
@@ -101,9 +101,10 @@ def _mix(errors: RealArray, evidence: float) -> tuple[RealArray, float]:
 def _error_bounds(errors: RealArray, unit: RealArray, requests: list[Request], level: float) -> Any:
     """Return the bound ``(steps, channels)`` on errors in their ``unit``, from held-out ones.
 
-    It is the split-conformal quantile. But errors of h steps overlap, so h of them say little more
-    than one. As far as that leaves room, the bound is raised to that of the first step, grown by
-    the squares of the forecasts' revisions from one start to the next, which do not overlap.
+    It starts from the split-conformal quantile of each step. Errors h steps ahead overlap, so that
+    quantile is uncertain. Within its uncertainty (Student's t over the normal quantile), it is
+    raised to the first step's bound, widened by the accumulated variance of the forecast revisions
+    between adjacent origins, which do not overlap.
     """
     steps, counts = np.arange(errors.shape[1]), np.isfinite(errors[:, :, 0]).sum(axis=0)
     ranks = np.ceil(level * (counts + 1) - 1e-9).astype(int)
