@@ -23,6 +23,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         baselines.direct,
+        baselines.jitted,
         baselines.short,
         baselines.aer,
         baselines.peers,

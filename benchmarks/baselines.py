@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import venv
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,22 @@ def direct() -> pd.DataFrame:
     rates = table["qubits"].map(step_flops) / (1e-6 * table["direct, µs a step"])
     table["share of the matmul rate"] = rates / matmul_rate()
     return table
+
+
+def jitted() -> pd.DataFrame:
+    """The direct backend against a jitted JAX loop: Z readout, compiling not counted."""
+    rows = []
+    for qubits in (4, 6, 8):
+        reservoir, inputs = qrc.SYKReservoir(qubits, observables="z"), series(LENGTHS[qubits])
+        jobs = (
+            lambda r=reservoir, u=inputs: qrc.DirectBackend().run(r, u).features,
+            partial(textbook.jitted_loop(reservoir.unitary()), inputs),
+        )
+        difference = np.abs(jobs[0]() - jobs[1]()).max()
+        ours, theirs = (1e6 * seconds(job, cold=False) / len(inputs) for job in jobs)
+        rows.append((qubits, len(inputs), ours, theirs, theirs / ours, difference))
+    columns = ["qubits", "steps", "direct, µs a step", "JAX", "speed-up", "largest difference"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def short() -> pd.DataFrame:

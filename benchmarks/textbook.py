@@ -1,8 +1,9 @@
-"""The baselines: the paper's equations as one would first code them, in NumPy and in plain Aer.
+"""The baselines: the paper's equations in NumPy, in jitted JAX and in plain Aer.
 
 They use nothing from the library. Qubit 0, the last Kronecker factor, takes the input.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from itertools import combinations
 
@@ -59,6 +60,27 @@ def features(unitary: np.ndarray, observables: list[SparsePauliOp], inputs) -> n
         row[:] = np.real(read @ state.ravel())
         memory = state[0::2, 0::2] + state[1::2, 1::2]
     return table
+
+
+def jitted_loop(unitary: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Return what an expert would write: a jitted JAX scan over the memory alone, reading Z."""
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+    size, qubits = len(unitary) // 2, len(unitary).bit_length() - 1
+    columns = jnp.asarray(unitary.reshape(2 * size, size, 2))
+    signs = jnp.asarray(1.0 - 2 * (np.arange(2 * size) >> np.arange(qubits)[:, None] & 1))
+
+    def step(memory, value):
+        kraus = jnp.sqrt(1 - value) * columns[..., 0] + jnp.sqrt(value) * columns[..., 1]
+        left, right = kraus @ memory, kraus.conj()
+        populations = jnp.sum(left * right, axis=1).real
+        return left.reshape(size, -1) @ right.reshape(size, -1).T, signs @ populations
+
+    ground = jnp.zeros((size, size), complex).at[0, 0].set(1)
+    scan = jax.jit(lambda inputs: jax.lax.scan(step, ground, inputs)[1])
+    return lambda inputs: np.asarray(scan(inputs))
 
 
 def aer_features(unitary: np.ndarray, observables: list[SparsePauliOp], inputs) -> np.ndarray:

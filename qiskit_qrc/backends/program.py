@@ -117,9 +117,9 @@ def run_series(
 ) -> ComplexArray:
     """Fill the contiguous ``values`` for one series, and return the last memory.
 
-    A reservoir forgets, so stretches of a long series run side by side from a guessed start and
-    are then mended at the seams. What cannot be mended is run again, so the result is exact also
-    for a reservoir that never forgets.
+    A long series is cut into stretches, which run as one batch from a guessed initial memory. Each
+    is then rerun from the true end of the stretch before it, until the two runs agree. That is soon
+    if the reservoir forgets. If it never does, all is rerun, so the result is exact either way.
     """
     if program.dimension == 1:  # no row waits for another
         run_windows(program, inputs, 1, values, tick)

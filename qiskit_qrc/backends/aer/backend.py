@@ -44,6 +44,12 @@ class AerDensityBackend(NoisyBackend):
         qubits: The device's qubits to use.
         product_formula: How the device approximates Hamiltonian evolution.
         copies: The lines that run each part, whose features are averaged.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> backend = qrc.AerDensityBackend(shots=1000, seed=0)
+        >>> backend.run(qrc.SYKReservoir(3, observables="z"), [0.1, 0.5, 0.9, 0.3]).features.shape
+        (4, 3)
     """
 
     def __init__(

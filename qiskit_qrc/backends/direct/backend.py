@@ -1,7 +1,8 @@
-"""The reservoir's step as tuned linear algebra."""
+"""The fast simulator, which applies the reservoir's step as matrix products."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal
 
 from ...circuits import ProductFormula
 from ...reservoirs import Reservoir
@@ -13,13 +14,14 @@ from .noise import local_channel
 from .planner import compile_direct
 
 if TYPE_CHECKING:
-    from qiskit_aer.noise import NoiseModel
+    from qiskit.quantum_info.operators.channel.quantum_channel import QuantumChannel
+    from qiskit_aer.noise import NoiseModel, QuantumError
 
     from ..device import DeviceModel
 
 
 class DirectBackend(NoisyBackend):
-    """Gives Aer's features many times faster, from the same step.
+    """A density-matrix simulator that gives the same features as Aer, many times faster.
 
     It uses as many threads as BLAS may, so ``threadpoolctl`` and joblib's workers limit it.
 
@@ -33,6 +35,13 @@ class DirectBackend(NoisyBackend):
         precision: ``"single"`` is faster, and leaves errors of about 1e-6 in the features.
         noise_model: An Aer ``NoiseModel``. It, and the arguments after it, mean what they do in
             :class:`~qiskit_qrc.AerDensityBackend`, and give the same numbers.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> reservoir = qrc.SYKReservoir(3, observables="z")
+        >>> result = qrc.DirectBackend().run(reservoir, [0.1, 0.5, 0.9, 0.3])
+        >>> result.features.shape, result.feature_names
+        ((4, 3), ('Z0', 'Z1', 'Z2'))
     """
 
     def __init__(
@@ -41,8 +50,8 @@ class DirectBackend(NoisyBackend):
         shots: int | None = None,
         seed: int | None = None,
         window: int | None = None,
-        noise: Any = None,
-        device: Any = "cpu",
+        noise: "QuantumError | QuantumChannel | None" = None,
+        device: Literal["cpu", "cuda"] | ModuleType = "cpu",
         precision: Literal["double", "single"] = "double",
         noise_model: "NoiseModel | None" = None,
         basis_gates: Sequence[str] | None = None,

@@ -13,12 +13,15 @@ from ..threads import one_thread
 from .dense import input_columns, reused_kernel
 from .gates import BLOCK_QUBITS, Blocks, GateKernel, blocks_unitary, fuse
 from .programs import KEPT_KERNELS, FoldedProgram, KernelMaker, StateProgram, memory_strings
-from .readout import FoldedReadout
+from .readout import InputEntries
+from .transfer import TransferProgram
 
 #: Below this many qubits a circuit's dense unitary is cheap, and always the better choice.
 _FUSE_FROM = 8
 #: What the gate kernel's passes over memory add, in blocks.
 _GATE_OVERHEAD = 8
+#: Up to this many entries of the input times coordinates of the memory, transfer matrices win.
+_MOST_TRANSFER_ROWS = 256
 
 
 def compile_direct(
@@ -42,11 +45,15 @@ def compile_direct(
 
     # In flops, with the interpreter's share of building a folded row counted too.
     strings = nodes * paulis - int(memory_strings(reservoir).sum())
-    rows = strings * FoldedReadout.count_parts(full // size, reservoir.has_real_inputs) * size**2
+    parts = InputEntries.count(full // size, reservoir.has_real_inputs)
+    rows = strings * parts * size**2
     work = steps or STRETCH // 2
     costs = {"state": work * nodes * (4 * full * (size * (2 * size + full) + 10 * paulis) + 1e6)}
     if rows < 2**24 or 32 * rows < device.free_memory():
         costs["folded"] = strings * (4 * full**3 + 1e6) + work * (12 * full * size**2 + 2 * rows)
+    if parts * size**2 <= _MOST_TRANSFER_ROWS and size > 1 and "folded" in costs:
+        del costs["folded"]
+        costs["transfer"] = nodes * 8e6 + work * 2 * (parts * size**4 + rows)
     if blocks is not None:
         passes = sum(len(node) + _GATE_OVERHEAD for node in blocks)
         costs["gates"] = work * passes * 8 * 2**BLOCK_QUBITS * full * (size + full)
@@ -54,7 +61,8 @@ def compile_direct(
         if dense > 2**27 and dense > device.free_memory():  # gates need no unitary for each node
             costs = {"gates": costs["gates"]}
     choice = min(costs, key=costs.__getitem__)
-    held = {"state": matrix * nodes, "folded": matrix + 8 * rows, "gates": 0}[choice]
+    sizes = {"state": matrix * nodes, "folded": matrix + 8 * rows, "transfer": 32 * rows}
+    held = sizes.get(choice, 0)
 
     def build() -> Program:
         copy = deepcopy(reservoir)
@@ -74,7 +82,8 @@ def compile_direct(
                 return FoldedProgram(copy, list(unitaries), noise, device)
             columns = [input_columns(unitary, size, device) for unitary in unitaries]
         makers = [partial(reused_kernel, each, device=device, trace_out=False) for each in columns]
-        return StateProgram(copy, makers, noise, device)
+        program = StateProgram(copy, makers, noise, device)
+        return TransferProgram(copy, program, device) if choice == "transfer" else program
 
     channel = None if noise is None else noise.tobytes()
     return cached((choice, key, channel, device), held + 16 * full * paulis, build)

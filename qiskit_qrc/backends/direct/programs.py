@@ -70,7 +70,7 @@ class BatchedProgram(Program):
         return self._batch * (1 if self.dimension >= 256 else self._threads())
 
     def stretches(self, steps: int) -> int:
-        """Balance the fixed cost of a call, which more stretches share, against their seams."""
+        """Balance the cost of a call, which the stretches share, against that of their reruns."""
         # BLAS's own threads are only a sixth slower here, which a seam costs on a short series.
         if self.dimension >= 128 and steps < 4 * STRETCH and not self._device.is_gpu:
             return 1
@@ -160,6 +160,12 @@ class StateProgram(EncodingProgram):
     def _evolve_batch(
         self, memories: DeviceArray, states: DeviceArray, values: RealArray | None
     ) -> DeviceArray:
+        return self._normalised(self.linear_steps(memories, states, values))
+
+    def linear_steps(
+        self, memories: DeviceArray, states: DeviceArray, values: RealArray | None
+    ) -> DeviceArray:
+        """Step any coordinates through input states ``(steps, series, d / D)``, of any norm."""
         xp = self._device.xp
         steps, count, inputs = states.shape
         strings = self.columns // len(self._nodes)
@@ -176,7 +182,7 @@ class StateProgram(EncodingProgram):
             memories = state[:, ::inputs, ::inputs] + state[:, 1::inputs, 1::inputs]
             for value in range(2, inputs):
                 memories += state[:, value::inputs, value::inputs]
-        return self._normalised(memories)
+        return memories
 
 
 def memory_strings(reservoir: Reservoir) -> np.ndarray:

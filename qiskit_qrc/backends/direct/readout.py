@@ -6,7 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 from qiskit.quantum_info import PauliList
 
-from ..._typing import ComplexArray, DeviceArray
+from ..._typing import ComplexArray, DeviceArray, RealArray
 from ...reservoirs.observables import pauli_entries
 from ..arrays import Processor
 from .dense import lift, to_coordinates
@@ -73,6 +73,43 @@ class GatheredReadout:
         return xp.take(xp.reshape(values, (batch, -1)), self._order, axis=1)
 
 
+class InputEntries:
+    """The distinct real numbers in the input qubits' density matrix ``|ψ><ψ|``.
+
+    Attributes:
+        parts: For each number, its row and column, and whether it is the imaginary part.
+    """
+
+    def __init__(self, dimension: int, real: bool, device: Processor) -> None:
+        pairs = list(combinations_with_replacement(range(dimension), 2))
+        self.parts = [(*pair, False) for pair in pairs]
+        self.parts += [(a, b, True) for a, b in pairs if a != b and not real]
+        self._dimension, self._real, self._device = dimension, real, device
+        self._rows, self._columns = map(device.xp.asarray, np.transpose(pairs))
+        self._imaginary = device.xp.asarray(np.flatnonzero([a != b for a, b in pairs]))
+
+    def __call__(self, states: DeviceArray) -> DeviceArray:
+        """Return the numbers ``(..., parts)`` of states ``(..., dimension)``."""
+        xp = self._device.xp
+        left, right = (xp.take(states, each, axis=-1) for each in (self._rows, self._columns))
+        if self._real:
+            return left * right
+        entries = left * xp.conj(right)
+        imaginary = xp.take(xp.imag(entries), self._imaginary, axis=-1)
+        return xp.concat([xp.real(entries), imaginary], axis=-1)
+
+    def spanning_states(self) -> tuple[RealArray | ComplexArray, RealArray]:
+        """Return some unnormalised states, and the mix of them that has each number alone."""
+        basis, device = np.eye(self._dimension), self._device
+        states = np.array([basis[a] + (1j if i else 1) * basis[b] for a, b, i in self.parts])
+        return states, np.linalg.inv(device.to_host(self(device.put(states))).astype(float))
+
+    @staticmethod
+    def count(dimension: int, real: bool) -> int:
+        """Return how many numbers there are."""
+        return dimension * (dimension + 1) // 2 if real else dimension**2
+
+
 class FoldedReadout:
     """Reads strings after a step from the memory before it, in the Heisenberg picture.
 
@@ -98,11 +135,8 @@ class FoldedReadout:
     ) -> None:
         xp = self._xp = device.xp
         inputs = len(nodes[0][0]) // dimension
-        pairs = list(combinations_with_replacement(range(inputs), 2))
-        self._parts = [(*pair, False) for pair in pairs]
-        self._parts += [(a, b, True) for a, b in pairs if a != b and not real]
-        places = [(imaginary * inputs + a) * inputs + b for a, b, imaginary in self._parts]
-        self._real, self._places = real, xp.asarray(places)
+        self._entries = InputEntries(inputs, real, device)
+        self._parts = self._entries.parts
         strings = sum(len(paulis) for _, paulis in nodes)
         rows = xp.empty((len(self._parts), strings, dimension, dimension), dtype=device.real)
         column = 0
@@ -117,19 +151,9 @@ class FoldedReadout:
                 column += 1
         self._rows = xp.reshape(rows, (-1, dimension**2))
 
-    @staticmethod
-    def count_parts(input_dimension: int, real: bool) -> int:
-        """Return the number of rows that each string needs."""
-        return input_dimension * (input_dimension + 1) // 2 if real else input_dimension**2
-
     def __call__(self, memories: DeviceArray, states: DeviceArray) -> DeviceArray:
         """Return the expectations ``(batch, strings)`` for memories ``(batch, D, D)``."""
         xp, batch = self._xp, memories.shape[0]
         overlaps = xp.reshape(memories, (batch, -1)) @ self._rows.mT
-        if self._real:
-            entries = states[:, :, None] * states[:, None, :]
-        else:
-            outer = states[:, :, None] * xp.conj(states)[:, None, :]
-            entries = xp.concat([xp.real(outer), xp.imag(outer)], axis=1)
-        weights = xp.take(xp.reshape(entries, (batch, -1)), self._places, axis=1)
+        weights = self._entries(states)
         return (weights[:, None, :] @ xp.reshape(overlaps, (batch, len(self._parts), -1)))[:, 0, :]

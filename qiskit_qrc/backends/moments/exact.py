@@ -56,6 +56,15 @@ class ExactMoments:
         NoStationaryStateError: The reservoir never forgets its start.
         ConvergenceError: The residual stayed above the tolerance.
         MemoryError: The size would not fit; nothing has been allocated.
+
+    Examples:
+        Free fermions (``g=0``) cannot learn the product of the present and the last input:
+
+        >>> import qiskit_qrc as qrc
+        >>> target = qrc.targets.centered_product(1)
+        >>> free, interacting = (qrc.ExactMoments(qrc.SYKReservoir(4, g)) for g in (0, 0.2))
+        >>> abs(free.performance(target)) < 1e-9, interacting.performance(target) > 0.5
+        (True, True)
     """
 
     def __init__(

@@ -22,7 +22,7 @@ from tests.steps import U, random_step
 FUNCTIONS = (
     *("abs", "astype", "broadcast_to", "concat", "conj", "empty", "empty_like", "eye", "full"),
     *("imag", "matmul", "max", "mean", "permute_dims", "real", "reshape", "sqrt", "stack", "sum"),
-    *("take", "tensordot", "zeros", "zeros_like"),
+    *("multiply", "take", "tensordot", "zeros", "zeros_like"),
 )
 INPUTS = np.random.default_rng(0).random(1100)
 DAMPING = amplitude_damping_error(0.1)

@@ -15,6 +15,7 @@ from qiskit_qrc.backends.arrays import resolve_device
 from qiskit_qrc.backends.direct.dense import DenseKernel, SplitKernel, input_columns, reused_kernel
 from qiskit_qrc.backends.direct.gates import GateKernel, blocks_unitary, fuse
 from qiskit_qrc.backends.direct.programs import FoldedProgram, StateProgram
+from qiskit_qrc.backends.direct.transfer import TransferProgram
 from qiskit_qrc.backends.threads import thread_count
 from tests.reference import PhaseEncodingGate, circuit_features, loop_features, make_reservoir
 
@@ -77,15 +78,19 @@ def test_aer_stretches_are_exact(reservoir):
         qrc.GUEReservoir(6, observables="memory_z"),
         qrc.GUEReservoir(3, encoding=PhaseEncodingGate, input_qubits=2, observables="paulis_3"),
         qrc.GUEReservoir(1, observables="paulis_1"),
+        qrc.GUEReservoir(4, encoding=PhaseEncodingGate, virtual_nodes=2),
+        qrc.SYKReservoir(4, input_qubits=2, virtual_nodes=3),
+        qrc.SYKReservoir(5, input_qubits=2, encoding=PhaseEncodingGate),
     ],
 )
-def test_both_readouts_agree_with_qiskit(reservoir, noise, device):
+def test_the_programs_for_short_and_long_series_agree_with_qiskit(reservoir, noise, device):
     inputs = INPUTS[: 3 * reservoir.input_qubits].reshape(3, -1)
     expected, backend = (
         circuit_features(reservoir, inputs, noise),
         qrc.DirectBackend(noise=noise, device=device),
     )
-    assert isinstance(backend.compile(reservoir, 10**5), FoldedProgram)
+    small = reservoir.num_qubits in (3, 4)
+    assert type(backend.compile(reservoir, 10**5)) is (TransferProgram if small else FoldedProgram)
     for steps in (1, 10**5):
         np.testing.assert_allclose(
             read(backend.compile(reservoir, steps), inputs), expected, atol=1e-13
