@@ -18,18 +18,26 @@ def register(commands: Any) -> None:
         epilog="names:\n" + "\n".join(f"  {name:<14}{text}" for name, text in paper.TITLES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("names", nargs="*", type=_name, metavar="NAME", help="default: all")
+    parser.add_argument(
+        "names", nargs="*", type=_name, metavar="NAME", help="figures and tables (default: all)"
+    )
     parser.add_argument("--quick", action="store_true", help="use smaller sizes than the paper's")
     parser.add_argument(
-        "--out", type=Path, default=Path("qrc-paper"), metavar="DIR", help="default: %(default)s"
+        "--out",
+        type=Path,
+        default=Path("qrc-paper"),
+        metavar="DIR",
+        help="the folder for figures and CSV files (default: %(default)s)",
     )
     parser.add_argument("--jobs", type=int, default=-1, help="workers (default: one for each core)")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="default: cpu")
+    parser.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="cuda uses a GPU (default: cpu)"
+    )
     parser.add_argument(
         "--precision",
         choices=["double", "single"],
         default="double",
-        help="of the GUE's paired runs",
+        help="floating-point precision of the GUE's paired runs (default: double)",
     )
     parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to run on")
     parser.set_defaults(run=_run)
@@ -59,7 +67,7 @@ def _run(options: argparse.Namespace) -> None:
 
 def _reproduce(options: argparse.Namespace) -> None:
     if options.quick:
-        print("Quick run: these sizes are smaller than the paper's, so the values differ from its.")
+        print("Quick run: these sizes are smaller than the paper's, so the values will differ.")
     else:
         print("The paper's own sizes take about half an hour on two cores; --quick takes a minute.")
         print("An interrupted run resumes where it stopped.")
