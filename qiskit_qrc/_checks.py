@@ -1,4 +1,4 @@
-"""Argument checks whose errors name the argument, what was expected and what came."""
+"""Argument checks. Each error names the argument, the expected value and the value received."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -47,7 +47,7 @@ def check_flag(name: str, value: object) -> bool:
 
 
 def check_auto(name: str, value: object, check: Callable[..., T], *limits: Any) -> T | None:
-    """Return ``None`` for ``"auto"``, and any other value as ``check`` does."""
+    """Return ``None`` for ``"auto"``, and otherwise the value as validated by ``check``."""
     if isinstance(value, str) and value == "auto":
         return None
     return check(f"{name}, unless it is 'auto',", value, *limits)
@@ -68,7 +68,7 @@ def name_rows(rows: Iterable[object], most: int = 5) -> str:
 
 @contextmanager
 def naming_series(index: int) -> Iterator[None]:
-    """Say which series an error is about."""
+    """Prefix the message of any ``ValueError`` with the index of the series."""
     try:
         yield
     except ValueError as error:
@@ -83,7 +83,7 @@ def one_for_each(name: str, parts: Any, count: int) -> list[Any]:
 
 
 def check_finite(name: str, values: RealArray) -> None:
-    """Refuse NaN and infinity, naming the rows (counted from 0)."""
+    """Raise ``ValueError`` for NaN or infinity, naming the rows (counted from 0)."""
     finite = np.isfinite(values)
     if not finite.all():
         rows = np.flatnonzero(~finite.reshape(len(values), -1).all(axis=1))
@@ -95,7 +95,7 @@ def check_finite(name: str, values: RealArray) -> None:
 
 def as_floats(name: str, values: Any) -> RealArray:
     """Return an array of doubles in which every kind of missing value is NaN."""
-    if type(values) is np.ndarray and values.dtype == np.float64:  # a stream asks at every step
+    if type(values) is np.ndarray and values.dtype == np.float64:  # fast path for streams
         return values
     try:
         array = np.asanyarray(values)

@@ -1,4 +1,4 @@
-"""The contract of every backend."""
+"""The base class of all backends."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from .._checks import as_floats, check_integer, naming_series
@@ -18,31 +19,43 @@ from .parts import Division
 from .state import ReservoirResult, ReservoirState
 from .stream import ParallelStream, Stream
 
-#: A held input is run in pieces of so many steps, until the features stand still or so many ran.
+#: A fixed point is found by running a constant input in chunks, up to a maximum number of steps.
 _SETTLING_PIECE, _MOST_SETTLING_STEPS = 16, 2000
-#: The one setting that is given as text, and what it means where a device cannot stream.
+#: ``window="auto"`` is the only setting given as text. It means 6 unless features are "measured".
 _AUTO, _DEVICE_WINDOW = ("window", "auto"), 6
 
 
 class Backend(BaseEstimator, ABC):  # type: ignore[misc]
-    """Turns a reservoir and its inputs into features.
+    """Base class of backends, which compute a reservoir's features from an input series.
 
-    A backend holds settings only, with scikit-learn's ``get_params`` and ``set_params``. A new one
-    implements ``_run``, and all else follows from that. It never meets a ``ParallelReservoir``
-    there, whose parts are run one by one.
+    A backend holds only settings, and has scikit-learn's ``get_params`` and ``set_params``. A
+    subclass needs to implement only ``_run``. That method never receives a ``ParallelReservoir``,
+    whose parts are run one at a time.
 
     Attributes:
-        window: With the rewinding protocol, each row starts again from ``|0…0>`` and sees only the
-            last ``window`` inputs, or all that there are at the start of a series. ``None`` is one
-            unbroken run. ``"auto"`` is what a device does: ``None`` for a ``"measured"`` reservoir,
-            and 6 for any other. Hooks only meet the number or ``None``.
+        window: The window of the rewinding protocol: for each row, the reservoir restarts from
+            ``|0…0>`` and receives only the last ``window`` inputs (fewer at the start of a
+            series). ``None`` is one continuous run. ``"auto"`` follows a QPU: ``None`` for
+            ``observables="measured"``, and 6 otherwise. It is resolved before ``_run`` is called.
         shots: Measurements of each Pauli string for each row; ``None`` gives exact values.
-        costs_money: Whether runs are paid for. An estimator then keeps its training features, and
-            never runs those rows again.
-        closes_loops: Whether ``_run`` applies a reservoir's feedback and leak. Otherwise such a
-            reservoir is refused.
-        adjustable: The settings that may change under a fitted estimator, since they leave the
-            features' law as it is.
+        costs_money: Whether runs are paid for. If so, an estimator stores its training features
+            and never runs those rows again.
+        closes_loops: Whether ``_run`` applies a reservoir's feedback and leak. If not, a
+            reservoir with either is refused.
+        adjustable: The settings that may be changed after an estimator is fitted, because they
+            do not change the distribution of the features.
+
+    Examples:
+        Every backend has :meth:`run`, :meth:`run_batch` and :meth:`stream`:
+
+        >>> import qiskit_qrc as qrc
+        >>> backend, reservoir = qrc.DirectBackend(), qrc.IsingReservoir(num_qubits=2)
+        >>> backend.run(reservoir, [0.1, 0.5, 0.9]).features.shape
+        (3, 3)
+        >>> [each.features.shape for each in backend.run_batch(reservoir, [[0.1], [0.5, 0.9]])]
+        [(1, 3), (2, 3)]
+        >>> backend.stream(reservoir).step([0.1]).shape
+        (1, 3)
     """
 
     window: int | None = None
@@ -52,15 +65,16 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
     adjustable: ClassVar[frozenset[str]] = frozenset({"seed", "device"})
 
     def run(
-        self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
+        self, reservoir: Reservoir, inputs: ArrayLike, *, state: ReservoirState | None = None
     ) -> ReservoirResult:
-        """Drive ``reservoir`` with a series and return its features.
+        """Drive ``reservoir`` with a series, and return its features and final state.
 
         Args:
             reservoir: The reservoir.
-            inputs: Shape ``(steps,)`` or ``(steps, channels)``, with one channel for all of the
-                step's inputs or one for each. They are never rescaled.
-            state: The ``state`` of an earlier result, to continue from it.
+            inputs: Shape ``(steps,)`` or ``(steps, channels)``. Pass one channel, which all inputs
+                of the step receive, or one for each input. The values are never rescaled.
+            state: The ``state`` of an earlier result, to continue from it. By default the memory
+                starts in ``|0…0>``.
         """
         backend, start = self._begin(reservoir, state)
         inputs = reservoir.check_inputs(inputs)
@@ -73,9 +87,19 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         return division.result([own._run(part, u, at) for (own, part), u, at in shares], names)
 
     def run_batch(
-        self, reservoir: Reservoir, series: Sequence[Any], *, state: ReservoirState | None = None
+        self,
+        reservoir: Reservoir,
+        series: Sequence[ArrayLike],
+        *,
+        state: ReservoirState | None = None,
     ) -> list[ReservoirResult]:
-        """Run several series of any lengths, each from ``state``, with independent shot noise."""
+        """Run several series with independent shot noise, and return a result for each.
+
+        Args:
+            reservoir: The reservoir.
+            series: The inputs of each run, as for :meth:`run`. Their lengths may differ.
+            state: The state that every series starts from.
+        """
         backend, start = self._begin(reservoir, state)
         if not isinstance(series, Iterable):
             raise ValueError(f"series must be a list of series, got {series!r:.80}.")
@@ -93,7 +117,12 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
     def stream(
         self, reservoir: Reservoir, states: Sequence[ReservoirState | None] = (None,)
     ) -> Stream:
-        """Return a stream that takes one step at a time, for one series from each of ``states``."""
+        """Return a :class:`Stream`, which advances one or more series by one step at a time.
+
+        Args:
+            reservoir: The reservoir.
+            states: The initial state of each series, or ``None`` for ``|0…0>``.
+        """
         states = list(states) if isinstance(states, Iterable) else []
         starts = [self._begin(reservoir, state)[1] for state in states]
         if not starts:
@@ -101,7 +130,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         reservoir = deepcopy(reservoir)
         if (division := self._division(reservoir)) is None:
             return self.for_reservoir(reservoir)._stream(reservoir, starts)
-        # Series that start afresh must not share their shot noise.
+        # Series without a generator state of their own need independent shot noise.
         pairs = enumerate(zip(states, starts, strict=True))
         starts = [
             new if _has_generator(old) else self.fork(new, i << 32) for i, (old, new) in pairs
@@ -110,9 +139,9 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         return ParallelStream(division, [own._stream(part, at) for (own, part), *at in shares])
 
     def state_after(
-        self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
+        self, reservoir: Reservoir, inputs: ArrayLike, *, state: ReservoirState | None = None
     ) -> ReservoirState:
-        """Return the state that ``inputs`` lead to. Under rewinding this runs nothing."""
+        """Return the state after ``inputs``. With a ``window``, this needs no run."""
         backend, start = self._begin(reservoir, state)
         if backend._reach is None:
             return backend.run(reservoir, inputs, state=state).state
@@ -122,10 +151,10 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         ends = map(backend._rewind, division.parts, division.split(inputs), self._parts(start))
         return ReservoirState(parts=tuple(ends))
 
-    def settled_state(self, reservoir: Reservoir, value: Any) -> ReservoirState:
-        """Return the state that one input, a number or one for each channel, held long gives.
+    def settled_state(self, reservoir: Reservoir, value: ArrayLike) -> ReservoirState:
+        """Return the fixed point for a constant input: a number, or one for each channel.
 
-        A reservoir that has not settled after 2000 steps is taken as it is then.
+        If the state has not converged after 2000 steps, the state at that step is returned.
         """
         backend = self._begin(reservoir, None)[0]
         row = reservoir.check_inputs(np.reshape(value, (1, -1)))
@@ -137,7 +166,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         return backend._rewound(np.repeat(row, backend._reach - 1, axis=0))
 
     def for_reservoir(self, reservoir: Reservoir) -> Self:
-        """Return this backend, or a copy with the window that ``window="auto"`` stands for."""
+        """Return this backend, or a copy with ``window="auto"`` resolved for ``reservoir``."""
         if not isinstance(cast(object, self.window), str):
             return self
         self.validate()
@@ -146,42 +175,43 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         return resolved
 
     def divide(self, reservoir: Reservoir) -> "list[tuple[Self, Reservoir]]":
-        """Return each part of the reservoir, in each copy, with the backend that runs it alone."""
+        """Return a ``(backend, part)`` pair for each part of the reservoir, in each copy."""
         return [(self.for_reservoir(reservoir), part) for part in reservoir.parts]
 
     def first_generator(self) -> dict[str, Any] | None:
-        """Return where a new run's shot generator starts, or ``None`` if it draws no shots here."""
+        """Return the shot generator's initial state; ``None`` if no shots are sampled locally."""
         return None
 
-    def fresh_state(self, reservoir: Reservoir, value: Any) -> ReservoirState:
-        """Return :meth:`settled_state` with its shot noise fixed, so that runs from it repeat."""
+    def fresh_state(self, reservoir: Reservoir, value: ArrayLike) -> ReservoirState:
+        """Return :meth:`settled_state` with a fixed shot generator, so that runs from it repeat."""
         state, first = self.settled_state(reservoir, value), self.first_generator()
         return self._seeded(state.parts, first) if state.parts else replace(state, generator=first)
 
     def fork(self, state: ReservoirState, branch: int) -> ReservoirState:
-        """Return the same state with shot noise of its own. Branch 0 keeps the noise it has."""
+        """Return ``state`` with an independent shot generator for each ``branch``; 0 keeps it."""
         if state.parts:
             return ReservoirState(parts=tuple(self.fork(part, branch) for part in state.parts))
         if state.generator is None or not branch:
             return state
         bits: Any = np.random.PCG64(0)
         bits.state = state.generator
-        # Whatever else a backend notes there, such as the windows that it has measured, stays.
+        # Keep the extra keys that a backend stores there, such as the windows that it has measured.
         position = {**state.generator, **np.random.PCG64([branch, bits.random_raw()]).state}
         return replace(state, generator=position)
 
     def with_noise_after(self, state: ReservoirState, other: ReservoirState) -> ReservoirState:
-        """Return ``state`` with the shot noise that follows ``other``, so that none repeats."""
+        """Return ``state`` with the shot generator of ``other``, so that no noise is reused."""
         if state.parts:
             parts = map(self.with_noise_after, state.parts, self._parts(other))
             return ReservoirState(parts=tuple(parts))
         return replace(state, generator=other.generator)
 
-    def washout(self, reservoir: Reservoir, inputs: Any) -> int:
-        """Return how many first rows of a series still depend on how the run began.
+    def washout(self, reservoir: Reservoir, inputs: ArrayLike) -> int:
+        """Return the number of initial rows that still depend on the initial state.
 
-        That is the number of steps in which two different starts come a thousand times closer, and
-        at most a tenth of the series. Under rewinding it is ``window - 1``, and at most a third.
+        It is the number of steps in which the difference between two initial states shrinks by a
+        factor of 1000, and at most a tenth of the series. With a ``window`` it is ``window - 1``,
+        and at most a third of the series.
         """
         backend, inputs = self._begin(reservoir, None)[0], reservoir.check_inputs(inputs)
         if backend.window is not None:
@@ -202,9 +232,9 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
                 check_integer(name, value)
 
     def check_can_run(self, reservoir: Reservoir) -> None:
-        """Raise ``ValueError``, naming a backend that can, if this one cannot run the reservoir.
+        """Raise ``ValueError`` if this backend cannot run the reservoir, and name one that can.
 
-        It is asked about every part before any of them runs.
+        It is called for every part of a reservoir before any part runs.
         """
         if reservoir.has_classical_loop and (self.window is not None or not self.closes_loops):
             raise ValueError(
@@ -232,7 +262,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         return Stream(partial(self._run, reservoir), reservoir, states)
 
     def _settled_state(self, reservoir: Reservoir, row: RealArray) -> ReservoirState:
-        """Hold the input until the features stand still. Paid runs start in ``|0…0>`` instead."""
+        """Repeat ``row`` until the features converge. If runs cost money, return ``|0…0>``."""
         exact, state = self._without_shots(), ReservoirState()
         held = np.repeat(row, _SETTLING_PIECE, axis=0)
         for _ in range(0, 0 if self.costs_money else _MOST_SETTLING_STEPS, _SETTLING_PIECE):
@@ -243,7 +273,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         return state
 
     def _forgetting_steps(self, reservoir: Reservoir, inputs: RealArray) -> int:
-        """Compare the features of two starts. If runs cost money, assume the longest washout."""
+        """Count the steps until runs from two states agree; all of them if runs cost money."""
         if self.costs_money or not len(inputs):
             return len(inputs)
         exact = self._without_shots()
@@ -254,11 +284,11 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def _reach(self) -> int | None:
-        """How many last inputs decide a row, if a state holds those in place of a memory."""
+        """The number of inputs that a row depends on, if states store inputs and not a memory."""
         return self.window
 
     def _division(self, reservoir: Reservoir) -> Division | None:
-        """Return how the reservoir is divided, or ``None`` if the hooks take it whole."""
+        """Return the split into parts, or ``None`` if ``_run`` receives the whole reservoir."""
         return Division(reservoir) if isinstance(reservoir, ParallelReservoir) else None
 
     def _without_shots(self) -> Self:
@@ -275,7 +305,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
     def _seeded(
         self, parts: Iterable[ReservoirState], generator: dict[str, Any] | None
     ) -> ReservoirState:
-        """Return the parts' states as one, each with shot noise of its own from ``generator``."""
+        """Combine the parts' states, giving each an independent fork of ``generator``."""
         seeded = (replace(part, generator=generator) for part in parts)
         return ReservoirState(parts=tuple(self.fork(s, index) for index, s in enumerate(seeded)))
 
@@ -284,7 +314,7 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
         return state.parts or ()
 
     def _with_recent(self, inputs: RealArray, state: ReservoirState) -> RealArray:
-        """Under rewinding, put the inputs that the first windows reach back to before these."""
+        """Under rewinding, prepend the earlier inputs that the first windows need."""
         if state.recent_inputs is None:
             return inputs
         return np.concatenate([self._recent(state.recent_inputs), inputs])

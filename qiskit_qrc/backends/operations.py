@@ -1,4 +1,4 @@
-"""A step as matrices that depend on the inputs, for the simulators that take any circuit."""
+"""A step as input-dependent matrices, for the simulators that run arbitrary circuits."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,19 +30,19 @@ from ..reservoirs.step import (
     is_standard,
 )
 
-#: Takes rows ``(rows, variables)`` to a matrix for each, or to one that stands for all.
+#: Maps values of shape ``(rows, variables)`` to a matrix for each row, or to one for all rows.
 Matrices: TypeAlias = Callable[[RealArray], Any]
 #: The lowest and the highest value of each input.
 Hull: TypeAlias = tuple[tuple[float, float], ...]
 
 _STANDARD = get_standard_gate_name_mapping()
 _RESET = np.outer([1, 0, 0, 0], [1, 0, 0, 1])
-#: Where a Chebyshev series is cut off.
+#: Chebyshev coefficients below this are dropped.
 _TRUNCATION = 1e-13
 
 
 def _measure(rows: RealArray) -> ComplexArray:
-    """On (bit, row, column): whatever the bit was, it becomes the qubit's value."""
+    """Return the channel on (bit, row, column) that overwrites the bit with the Z outcome."""
     matrix = np.zeros((1, 8, 8), dtype=complex)
     matrix[0, [0, 0, 7, 7], [0, 4, 3, 7]] = 1
     return matrix
@@ -52,16 +52,17 @@ def _measure(rows: RealArray) -> ComplexArray:
 class Operation:
     """A unitary or a channel on some qubits and classical bits.
 
-    The *variables* of a step are its inputs, then the features that are fed back.
+    The *variables* of a step are its inputs, followed by the features that are fed back.
 
     Attributes:
-        matrices: A unitary's index is (bits, qubits), and the bits only control it. A channel's is
-            (bits, row, column), so that it acts on a density matrix for each value of the bits.
-            The first qubit and the first bit count least.
-        frequencies: For each variable that it depends on, a bound on how fast the matrix
-            oscillates with it; infinite where the dependence is not through an affine angle.
-        is_reset: Whether it is a reset that always runs.
-        lindblad: The equation and its drives' values, if it solves one with jumps and always runs.
+        matrices: Returns the matrix for each row of variables. A unitary's index is (bits, qubits),
+            with the bits as controls. A channel's is (bits, row, column): it acts on one density
+            matrix for each value of the bits. The first qubit and bit are the least significant.
+        frequencies: For each variable that the matrix depends on, a bound on its angular frequency
+            in that variable. It is infinite unless the angles are affine in the variable.
+        is_reset: Whether it is an unconditional reset.
+        lindblad: For an unconditional Lindblad evolution with jumps, the equation and the values
+            of its drives.
     """
 
     qubits: tuple[int, ...]
@@ -74,14 +75,14 @@ class Operation:
 
     @property
     def is_measurement(self) -> bool:
-        """Whether it is a measurement that always runs."""
+        """Whether it is an unconditional measurement."""
         return self.matrices is _measure
 
     @classmethod
     def fixed(
         cls, matrix: Any, qubits: Sequence[int], bits: Sequence[int] = (), *, unitary: bool = False
     ) -> "Operation":
-        """Return the operation with one matrix for all inputs."""
+        """Return an operation that does not depend on the inputs."""
         stack = np.asarray(matrix, dtype=complex)[None]
         return cls(tuple(qubits), tuple(bits), unitary, lambda rows: stack)
 
@@ -93,14 +94,14 @@ class Operation:
 
 @dataclass(frozen=True, eq=False)
 class CompiledStep:
-    """A reservoir's step with all its noise written out.
+    """A reservoir's step as a list of operations, with the noise channels inserted.
 
     Attributes:
         memory: The qubits that are carried into the next step. The others start it in ``|0>``.
         nodes: The operations up to each virtual node. The last is the whole step.
         observables: Pauli strings of the qubits, or if they are ``measured``, of the bits.
-        measurement: Takes ``ρ.ravel()`` to the strings' values, where reading them is noisy.
-        variables: Takes inputs to the operations' variables, where those differ.
+        measurement: With readout noise, the matrix that maps ``ρ.ravel()`` to the strings' values.
+        variables: Maps inputs to the operations' variables; ``None`` if they are the same.
     """
 
     num_qubits: int
@@ -124,7 +125,7 @@ class CompiledStep:
         return replace(self, nodes=nodes)
 
     def hull(self, series: Sequence[RealArray]) -> Hull:
-        """Return the range of each input in these series, as far as the inputs are variables."""
+        """Return the range of each input in these series; empty if ``variables`` is set."""
         if self.variables is not None:
             return ()
         lows = np.min([inputs.min(axis=0) for inputs in series], axis=0)
@@ -136,8 +137,9 @@ class Angles:
     """An instruction's ``params`` for many rows of variables at once.
 
     Attributes:
-        slopes: For each of them, how fast it changes with each variable that it holds.
-        num_variables: The width of a row.
+        slopes: For each of the ``params``, its derivative by each variable that it depends on;
+            infinite if it is not affine.
+        num_variables: The number of variables in a row.
     """
 
     def __init__(self, values: Sequence[Any], columns: Mapping[Parameter, int]) -> None:
@@ -183,7 +185,7 @@ class Angles:
         return None if self._curved else (self._weights, self._offsets)
 
     def frequencies(self, widths: Sequence[float]) -> dict[int, float]:
-        """Return those of a matrix that oscillates with each of the values as fast as given."""
+        """Return the frequency in each variable, given the frequency ``widths`` in each angle."""
         pairs = zip(self.slopes, widths, strict=True)
         return summed([{v: abs(s) * max(w, 1e-300) for v, s in own.items()} for own, w in pairs])
 
@@ -207,7 +209,7 @@ def operations_of(
 ) -> list[Operation]:
     """Return the operations of flattened instructions."""
     columns = {parameter: column for column, parameter in enumerate(variables)}
-    channels: dict[Any, ComplexArray] = {}  # a noise model repeats few errors, which convert slowly
+    channels: dict[Any, ComplexArray] = {}  # a cache, since Aer errors convert slowly
     return [
         _controlled(operation, each.condition) if each.condition else operation
         for each in instructions
@@ -299,9 +301,10 @@ def _rotation(placed: Placed, columns: Mapping[Parameter, int]) -> Operation:
 
 @lru_cache(maxsize=256)
 def _fourier_series(name: str, given: tuple[float | None, ...]) -> tuple[RealArray, ComplexArray]:
-    """Return ``k`` and ``M`` with ``gate(θ) = Σ_j exp(i θ · k_j) M_j`` in the angles not given.
+    """Return ``k`` and ``M`` of ``gate(θ) = Σ_j exp(i θ · k_j) M_j``.
 
-    Each of Qiskit's standard gates holds only the harmonics 0, ±1/2 and ±1 of each angle.
+    ``θ`` holds the angles that are ``None`` in ``given``. Qiskit's standard gates contain only the
+    harmonics 0, ±1/2 and ±1 of each angle.
     """
     grids = [4 * np.pi * np.arange(5) / 5 if value is None else [value] for value in given]
     samples = np.array([_STANDARD[name].base_class(*at).to_matrix() for at in product(*grids)])
@@ -336,7 +339,7 @@ def _bound_row_by_row(placed: Placed, columns: Mapping[Parameter, int]) -> Opera
 
 
 def _controlled(operation: Operation, condition: Condition) -> Operation:
-    """Return the operation that acts where the condition holds, with its bits counting most."""
+    """Return the operation conditioned on classical bits, which become the most significant."""
     cases, width = len(condition.holds), len(operation.qubits)
     size = 2 ** (len(operation.bits) + width * (1 if operation.is_unitary else 2))
     job = f"An if_test on {len(condition.bits)} bits and {width} qubits"
@@ -352,7 +355,10 @@ def _controlled(operation: Operation, condition: Condition) -> Operation:
 
 
 def count_chebyshev_terms(frequencies: Mapping[int, float], hull: Hull) -> float:
-    """Return the terms that a matrix needs over the hull: infinite unless one input decides it."""
+    """Return the number of Chebyshev terms needed over the input range ``hull``.
+
+    It is infinite if the matrix depends on anything but a single input, or oscillates too fast.
+    """
     if len(frequencies) != 1 or (variable := next(iter(frequencies))) >= len(hull):
         return math.inf
     phase = frequencies[variable] * (hull[variable][1] - hull[variable][0]) / 2
@@ -363,9 +369,10 @@ def count_chebyshev_terms(frequencies: Mapping[int, float], hull: Hull) -> float
 
 
 class ChebyshevSeries:
-    """The same matrices from a series in one input. Rows outside the hull get the originals.
+    """A Chebyshev expansion of ``matrices`` in one input, over the input range ``hull``.
 
-    The number of terms follows from the frequencies, and is not guessed from samples.
+    Inputs outside that range are evaluated directly. The number of terms comes from the bound on
+    the frequencies, not from sampling.
     """
 
     def __init__(self, matrices: Matrices, frequencies: Mapping[int, float], hull: Hull) -> None:
@@ -383,17 +390,17 @@ class ChebyshevSeries:
         return flat.view(terms.dtype).reshape(-1, *terms.shape[1:])
 
     def covers(self, rows: RealArray) -> bool:
-        """Return whether the rows are inside the hull."""
+        """Return whether all rows are inside the expansion's range."""
         values = rows[:, self._variable]
         return bool(self._low <= values.min() and values.max() <= self._high)
 
     def weights(self, rows: RealArray) -> RealArray:
-        """Return the weight of each term in each row that is covered."""
+        """Return the Chebyshev polynomials' values for rows inside the range."""
         share = (rows[:, self._variable] - self._low) / (self._high - self._low or 1)
         return np.cos(np.outer(np.arccos(2 * share - 1), np.arange(len(self.terms(rows.shape[1])))))
 
     def terms(self, variables: int) -> Any:
-        """Return the coefficients, for a step with so many variables."""
+        """Return the coefficient matrices, for a step with ``variables`` variables."""
         if self._terms is None:
             count, nodes = self._count, np.zeros((self._count, variables))
             shares = (1 + np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2

@@ -1,4 +1,4 @@
-"""A reservoir whose parts, or whose copies, run apart."""
+"""Split a run over the parts and copies of a reservoir, and join the results."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from .state import ReservoirResult, ReservoirState
 
 @dataclass(frozen=True, eq=False)
 class Division:
-    """Deals inputs out to the parts, and joins their features. Copies are averaged."""
+    """Splits inputs among the parts, concatenates their features, and averages over copies."""
 
     reservoir: Reservoir
     copies: int = 1
@@ -25,7 +25,7 @@ class Division:
         return self.reservoir.parts * self.copies
 
     def split(self, inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        """Return each part's share of checked inputs."""
+        """Return the input channels of each part."""
         return self.reservoir.split(inputs) * self.copies
 
     def join(self, features: Sequence[RealArray]) -> RealArray:

@@ -1,14 +1,17 @@
-"""What an estimator's ``backend=`` stands for."""
+"""Convert an estimator's ``backend=`` argument into a backend."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sklearn.base import clone
 
 from .base import Backend
 from .direct import DirectBackend
 
+if TYPE_CHECKING:
+    from qiskit_aer import AerSimulator
 
-def resolve_backend(backend: Any) -> Backend:
+
+def resolve_backend(backend: "Backend | AerSimulator | str") -> Backend:
     """Return a new backend for ``"aer"``, ``"direct"``, a backend, or an ``AerSimulator``."""
     if isinstance(backend, Backend):
         copy: Backend = clone(backend)

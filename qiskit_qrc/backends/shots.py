@@ -7,15 +7,15 @@ import numpy as np
 from .._typing import DeviceArray, RealArray
 from ..reservoirs import Observables
 
-#: Values that are sampled at once. The draws do not depend on it.
+#: The number of values sampled in one call. The results do not depend on it.
 _BLOCK = 2**16
 
 
 def parities(shares: DeviceArray, xp: Any) -> DeviceArray:
-    """Return the mean of each parity for shares of bit strings, on the last axis.
+    """Return the mean of each parity, from the probabilities of the bit strings on the last axis.
 
-    Entry ``s`` is the parity of the bits set in ``s``. This is the Walsh-Hadamard transform, so
-    dividing by the length undoes it.
+    Entry ``s`` is the parity of the bits set in ``s``. This is the Walsh-Hadamard transform, which
+    is its own inverse up to a division by the length.
     """
     shape = shares.shape
     for bit in range(shape[-1].bit_length() - 1):
@@ -52,13 +52,13 @@ class ShotSampler:
         return None if self._shots is None else dict(self._generator.bit_generator.state)
 
     def spawn(self, count: int) -> list[dict[str, Any] | None]:
-        """Return the positions of ``count`` independent generators."""
+        """Return the states of ``count`` independent generators."""
         seeds = self._generator.integers(2**63, size=count)
         return [dict(np.random.PCG64(seed).state) for seed in seeds]
 
     def uniform(self, shape: tuple[int, ...]) -> RealArray:
         """Return random numbers in [0, 1)."""
-        # The lower digits, since a user's inputs may be these very numbers, from the same seed.
+        # Drop the leading bits: inputs drawn with the same seed would equal these numbers.
         return self._generator.random(shape) * 2**16 % 1
 
     def sample(self, values: RealArray, observables: Observables) -> None:

@@ -1,4 +1,4 @@
-"""What a run returns, and what the next one continues from."""
+"""The result of a run, and the state that continues it."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,17 +8,27 @@ from .._typing import ComplexArray, RealArray
 
 @dataclass(frozen=True, eq=False)
 class ReservoirState:
-    """All that a continued run needs. ``ReservoirState()`` is the start, with memory ``|0…0>``.
+    """Everything needed to continue a run. ``ReservoirState()`` is the initial state ``|0…0>``.
 
     Attributes:
         memory: The density matrix of the memory qubits, in Qiskit's order.
-        recent_inputs: Under rewinding, the last ``window - 1`` inputs instead, of shape
-            ``(steps, num_inputs)``.
-        generator: The position of the shot generator, as NumPy's ``bit_generator.state``.
-        window: The window that ``recent_inputs`` were kept for.
-        last_row: With feedback or a leak, the features of the last row.
-        runs: For ``"measured"`` with shots, the memory of each simulated run.
-        parts: Where parts or copies run apart, the state of each, and nothing else.
+        recent_inputs: With a ``window``, the last ``window - 1`` inputs, of shape
+            ``(steps, num_inputs)``. They replace ``memory``.
+        generator: The state of the random generator for shots, as NumPy's ``bit_generator.state``.
+        window: The window of the run that stored ``recent_inputs``.
+        last_row: With feedback or a leak, the features of the last step.
+        runs: For ``observables="measured"`` with shots, the memory of each simulated trajectory.
+        parts: For parallel reservoirs or copies, the state of each. The other fields are ``None``.
+
+    Examples:
+        Start from a maximally mixed memory qubit:
+
+        >>> import numpy as np
+        >>> import qiskit_qrc as qrc
+        >>> state = qrc.ReservoirState(memory=np.eye(2) / 2)
+        >>> result = qrc.DirectBackend().run(qrc.IsingReservoir(2), [0.3], state=state)
+        >>> result.state.memory.shape
+        (2, 2)
     """
 
     memory: ComplexArray | None = None
@@ -32,13 +42,24 @@ class ReservoirState:
 
 @dataclass(frozen=True, eq=False)
 class ReservoirResult:
-    """The outcome of a run.
+    """The features and final state that :meth:`Backend.run` returns.
 
     Attributes:
         features: Expectation values of shape ``(steps, features)``. Row k is read after input k
             has been encoded and evolved.
         feature_names: The name of each column.
         state: Pass it as ``state=`` to continue the series.
+
+    Examples:
+        >>> import numpy as np
+        >>> import qiskit_qrc as qrc
+        >>> backend, reservoir = qrc.DirectBackend(), qrc.IsingReservoir(num_qubits=2)
+        >>> first = backend.run(reservoir, [0.1, 0.5])
+        >>> first.feature_names, first.features.shape
+        (('Z0', 'Z1', 'Z0Z1'), (2, 3))
+        >>> second = backend.run(reservoir, [0.9], state=first.state)
+        >>> np.allclose(second.features, backend.run(reservoir, [0.1, 0.5, 0.9]).features[2:])
+        True
     """
 
     features: RealArray

@@ -1,5 +1,6 @@
-"""Gates and their synthesis. This imports no OpenFermion, scikit-learn or matplotlib."""
+"""Instructions for encoding, evolution and dissipation, and their synthesis into gates."""
 
+# Qiskit imports this package in every transpile(): keep OpenFermion, sklearn and matplotlib out.
 from .dissipation import LindbladEvolution
 from .encoding import AmplitudeEncodingGate, AngleEncodingGate, EncodingGate, resolve_encoding
 from .evolution import EvolutionGate, circuit_unitary

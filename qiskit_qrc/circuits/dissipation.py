@@ -1,4 +1,4 @@
-"""Evolution whose Hamiltonian depends on the inputs, with or without loss."""
+"""Evolution under an input-dependent Hamiltonian, with optional jump operators."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,32 +13,44 @@ from .._checks import check_integer, check_real
 from .._resources import require_memory
 from .._typing import ComplexArray, RealArray
 from ..hamiltonians import as_hamiltonian, as_matrix, as_operator, count_qubits
+from ..hamiltonians.convert import OperatorLike
 
 
 class LindbladEvolution(Instruction):  # type: ignore[misc]
-    """The exact solution of a Lindblad equation over a time ``t``.
+    """An instruction that solves a Lindblad master equation exactly over a time ``t``.
 
     ``dρ/dt = -i [H + Σ_k v_k D_k, ρ] + Σ_j (L_j ρ L_j† - {L_j† L_j, ρ} / 2)``
 
-    Operators are OpenFermion's, ``SparsePauliOp``, Pauli labels or matrices in Qiskit's order.
+    Use it in the step of a :class:`~qiskit_qrc.reservoirs.StepReservoir` to combine dissipation
+    with resets, gates or measurements. Operators may be OpenFermion operators, ``SparsePauliOp``,
+    Pauli labels, or matrices in Qiskit's qubit order.
 
     Args:
-        hamiltonian: ``H``, or ``None`` for none.
-        time: ``t``, a number.
+        hamiltonian: ``H``, or ``None`` for zero.
+        time: The evolution time ``t``. It cannot be a ``Parameter``.
         drives: Pairs ``(v_k, D_k)`` of a number or a ``ParameterExpression``, and a Hermitian
             operator. The ``v_k`` are the instruction's ``params``.
-        jumps: The ``L_j``, each with the square root of its rate as a factor. Without any, the
-            evolution is unitary.
-        num_qubits: The width, to which OpenFermion's operators are padded. By default it is that
-            of the widest operator.
+        jumps: The jump operators ``L_j``, each multiplied by the square root of its rate. Without
+            any, the evolution is unitary.
+        num_qubits: The number of qubits; by default the largest that any operator acts on.
+            OpenFermion operators are padded with identities.
+        label: A label for drawings and noise models.
+
+    Examples:
+        >>> import numpy as np
+        >>> from qiskit.quantum_info import DensityMatrix
+        >>> from qiskit_qrc.circuits import LindbladEvolution
+        >>> decay = LindbladEvolution(None, time=1.0, jumps=[np.array([[0, 1], [0, 0]])])
+        >>> DensityMatrix.from_label("1").evolve(decay).probabilities().round(3).tolist()
+        [0.632, 0.368]
     """
 
     def __init__(
         self,
-        hamiltonian: Any,
+        hamiltonian: OperatorLike | None,
         time: float,
-        drives: Sequence[tuple[Any, Any]] = (),
-        jumps: Sequence[Any] = (),
+        drives: Sequence[tuple[float | ParameterExpression, OperatorLike]] = (),
+        jumps: Sequence[OperatorLike] = (),
         *,
         num_qubits: int | None = None,
         label: str | None = None,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable
 from functools import cache
 from numbers import Real
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Literal, TypeAlias, cast
 
 import numpy as np
 from qiskit.circuit import Gate, ParameterExpression, QuantumCircuit
@@ -14,27 +14,41 @@ from qiskit.quantum_info import Operator
 from .._checks import as_floats, check_real, name_rows
 from .._typing import ComplexArray, RealArray
 
-#: How far outside its domain an input may be and still count as rounding, float32's included.
+#: Inputs this far outside the domain are clipped, not refused. It covers float32 rounding.
 _ROUNDING = 1e-6
-#: Qiskit takes a gate with one of these names for its own, whatever the definition says.
+#: Qiskit treats a gate with one of these names as its standard gate, and ignores the definition.
 _TAKEN = {*get_standard_gate_name_mapping(), "unitary"}
 
 
 class DomainError(ValueError):
-    """An input is one that the encoding cannot take."""
+    """An input is outside the range that the encoding accepts."""
 
 
 class EncodingGate(Gate):  # type: ignore[misc]
-    """A gate that takes ``|0>`` to the state for one input value.
+    """Base class of encodings: a gate that maps ``|0>`` to the state for one input value.
 
-    The class is the encoding. A new one sets ``gate_name`` and implements :meth:`rotation`, or
-    overrides both ``_define`` and :meth:`states` where it is not a rotation about Y.
+    Pass a subclass, not an instance, as a reservoir's ``encoding=``. A subclass sets ``gate_name``
+    and implements :meth:`rotation`. If the gate is not a rotation about Y, it overrides both
+    ``_define`` and :meth:`states` instead.
 
     Args:
         value: The input, a number or a Qiskit ``Parameter``.
+        label: A label for drawings and noise models.
+
+    Examples:
+        >>> import numpy as np
+        >>> import qiskit_qrc as qrc
+        >>> class SquareEncodingGate(qrc.circuits.EncodingGate):
+        ...     gate_name = "square"
+        ...
+        ...     @staticmethod
+        ...     def rotation(value):
+        ...         return np.pi * value**2
+        >>> qrc.IsingReservoir(2, encoding=SquareEncodingGate).step()[1].name
+        'square'
     """
 
-    #: The name in circuits. One of Qiskit's own, such as ``"rx"``, gets the suffix ``_encoding``.
+    #: The name in circuits. A standard gate's name, such as ``"rx"``, gets ``_encoding`` appended.
     gate_name: ClassVar[str] = "encode"
     #: The closed interval of inputs that can be encoded.
     domain: ClassVar[tuple[float, float]] = (-math.inf, math.inf)
@@ -66,7 +80,7 @@ class EncodingGate(Gate):  # type: ignore[misc]
 
     @classmethod
     def check_domain(cls, values: RealArray) -> RealArray:
-        """Refuse rows outside the domain, and move those that are off by rounding onto its edge."""
+        """Raise ``DomainError`` for values outside ``domain``. Values within 1e-6 are clipped."""
         (low, high), values = cls.domain, as_floats("values", values)
         if ((low <= values) & (values <= high)).all():
             return values
@@ -103,6 +117,10 @@ class EncodingGate(Gate):  # type: ignore[misc]
         return np.asarray(Operator(self.definition).data, dtype=dtype)
 
 
+#: What a reservoir's ``encoding=`` accepts.
+EncodingLike: TypeAlias = Literal["amplitude", "angle", "mixed"] | type[EncodingGate]
+
+
 class AmplitudeEncodingGate(EncodingGate):
     """``|0> → √(1-u) |0> + √u |1>`` for ``u`` in [0, 1] (Eq. 1)."""
 
@@ -137,7 +155,7 @@ _NAMED["mixed"] = AmplitudeEncodingGate  # the step then dephases the qubit
 
 
 def resolve_encoding(encoding: str | type[EncodingGate]) -> type[EncodingGate]:
-    """Return the gate class that a reservoir's ``encoding=`` stands for."""
+    """Return the gate class that a reservoir's ``encoding=`` argument selects."""
     if isinstance(encoding, str) and encoding in _NAMED:
         return _NAMED[encoding]
     if isinstance(encoding, type) and issubclass(encoding, EncodingGate):
@@ -151,7 +169,7 @@ def resolve_encoding(encoding: str | type[EncodingGate]) -> type[EncodingGate]:
 
 @cache
 def _check_consistent(encoding: Any) -> None:
-    """Aer runs the gate and the direct backend takes ``states``, so the two must agree."""
+    """Check that the gate, which Aer runs, agrees with ``states``, which DirectBackend uses."""
     low, high = encoding.domain
     start = float(np.clip(0, low, high - min(1, high - low)))
     values = start + min(1, high - low) * np.array([0.23, 0.61, 0.97])

@@ -12,6 +12,7 @@ from .._checks import check_real
 from .._resources import cached, require_memory
 from .._typing import ComplexArray, RealArray
 from ..hamiltonians import Hamiltonian, as_hamiltonian, as_matrix, count_qubits
+from ..hamiltonians.convert import OperatorLike
 
 _Sector: TypeAlias = tuple[np.ndarray, RealArray, ComplexArray]
 
@@ -24,10 +25,18 @@ class EvolutionGate(Gate):  # type: ignore[misc]
 
     Args:
         hamiltonian: An OpenFermion operator, a ``SparsePauliOp`` or a matrix, in Qiskit's order.
-        time: The evolution time ``t``, a number.
+        time: The evolution time ``t``. It cannot be a ``Parameter``.
+        label: A label for drawings and noise models.
+
+    Examples:
+        >>> from qiskit.quantum_info import SparsePauliOp
+        >>> from qiskit_qrc.circuits import EvolutionGate
+        >>> gate = EvolutionGate(SparsePauliOp(["X", "Z"], [3, 4]), time=0.1)
+        >>> gate.spectrum()[0].round(6).tolist()
+        [-5.0, 5.0]
     """
 
-    def __init__(self, hamiltonian: Any, time: float, label: str | None = None) -> None:
+    def __init__(self, hamiltonian: OperatorLike, time: float, label: str | None = None) -> None:
         if not isinstance(label, str | None):
             raise ValueError(f"label must be text or None, got {label!r:.80}.")
         self.hamiltonian: Hamiltonian = as_hamiltonian(hamiltonian)
@@ -55,7 +64,7 @@ class EvolutionGate(Gate):  # type: ignore[misc]
         return EvolutionGate(self.hamiltonian, -self.time)
 
     def _sectors(self) -> list[_Sector]:
-        """Return each sector's basis states, energies and eigenvectors. All times share them."""
+        """Return each parity sector's basis states, energies and eigenvectors, cached by ``H``."""
         size = 16 * 4**self.num_qubits
         require_memory(6 * size, f"Exact evolution on {self.num_qubits} qubits")
         return cached(("spectrum", self._digest), size, self._diagonalise)
@@ -64,7 +73,7 @@ class EvolutionGate(Gate):  # type: ignore[misc]
         matrix = as_matrix(self.hamiltonian)
         everything = np.arange(len(matrix))
         odd = np.bitwise_count(everything) % 2 == 1
-        # Where parity is conserved, two halves cost a quarter of the whole.
+        # If parity is conserved, diagonalising its two blocks takes a quarter of the time.
         parts = (
             [everything] if matrix[np.ix_(odd, ~odd)].any() else [everything[~odd], everything[odd]]
         )
@@ -90,7 +99,7 @@ class EvolutionGate(Gate):  # type: ignore[misc]
 
 
 def circuit_unitary(circuit: QuantumCircuit) -> ComplexArray:
-    """Return ``Operator(circuit).data``, or refuse a matrix that would not fit in memory."""
+    """Return ``Operator(circuit).data``. Raise ``MemoryError`` if it would not fit in memory."""
     if not isinstance(circuit, QuantumCircuit):
         raise ValueError(f"circuit must be a QuantumCircuit, got {circuit!r:.80}.")
     width = circuit.num_qubits

@@ -10,7 +10,8 @@ from qiskit.quantum_info import PauliList, SparsePauliOp, Statevector
 from ..hamiltonians import as_pauli_sum, majorana_products
 from .evolution import EvolutionGate
 
-#: The rotation of the Majoranas leaves the global phase open. Up to this width a state fixes it.
+#: The Majorana rotation does not determine the global phase. Up to this many qubits, the phase is
+#: found by simulating one state.
 _WIDEST_PHASE = 14
 
 
@@ -45,8 +46,8 @@ def givens_circuit(gate: EvolutionGate) -> QuantumCircuit | None:
     rotation = scipy.linalg.expm(2 * gate.time * (couplings - couplings.T))
     layers, diagonal = givens_decomposition_square(rotation, always_insert=True)
 
-    # Layer k clears entry (row, column). Those of two rows on one pair of qubits commute with
-    # what lies between them, so in this order they fuse into a single matchgate.
+    # Each rotation of layer k zeroes entry (row, column). Rotations for two rows on the same pair
+    # of qubits commute with those between them, so this order merges them into one matchgate.
     rotations = []
     for k, layer in enumerate(layers):
         for _, column, angle, _ in layer:

@@ -1,7 +1,7 @@
 """The ``qiskit.synthesis`` plugins of :class:`EvolutionGate`.
 
-Every ``transpile`` in the environment imports this module. QPY hands the gate back as a plain
-``Gate`` without its Hamiltonian; each plugin then leaves it to its exact definition.
+Every call of ``transpile`` in the environment imports this module. QPY loads the gate as a plain
+``Gate`` without its Hamiltonian, and all plugins then leave it to its exact definition.
 """
 
 import warnings
@@ -30,7 +30,7 @@ class ExactSynthesis(HighLevelSynthesisPlugin):  # type: ignore[misc]
 
 
 class GivensSynthesis(HighLevelSynthesisPlugin):  # type: ignore[misc]
-    """``qrc_evolution.givens``: exact, for a quadratic Hamiltonian. It declines any other."""
+    """``qrc_evolution.givens``: exact synthesis for quadratic Hamiltonians, skipped for others."""
 
     def run(self, high_level_object: Any, *_: Any, **options: Any) -> QuantumCircuit | None:
         """Return Givens rotations on neighbouring qubits."""

@@ -1,4 +1,4 @@
-"""Approximate evolution, on request and with its error."""
+"""Suzuki-Trotter approximation of Hamiltonian evolution, and its error."""
 
 import math
 from dataclasses import dataclass
@@ -13,13 +13,25 @@ from .._checks import check_integer
 from ..hamiltonians import as_pauli_sum
 from .evolution import EvolutionGate
 
-#: Up to this width the error is computed from matrices.
+#: Up to this many qubits the error is computed from matrices.
 _WIDEST_EXACT = 7
 
 
 @dataclass(frozen=True)
 class ProductFormula:
-    """Qiskit's Suzuki-Trotter formula of ``order`` 1, 2, 4, …, with ``reps`` slices of the time."""
+    """A Suzuki-Trotter approximation of an :class:`EvolutionGate`.
+
+    Args:
+        order: The order of the formula: 1 or an even number.
+        reps: The number of Trotter steps.
+
+    Examples:
+        >>> from qiskit.quantum_info import SparsePauliOp
+        >>> from qiskit_qrc.circuits import EvolutionGate, ProductFormula
+        >>> gate = EvolutionGate(SparsePauliOp(["XX", "ZI"]), time=1.0)
+        >>> round(ProductFormula(order=2, reps=4).error(gate), 3)
+        0.017
+    """
 
     order: int = 2
     reps: int = 1

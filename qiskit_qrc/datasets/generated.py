@@ -1,4 +1,4 @@
-"""The field's standard tasks.
+"""Standard benchmark tasks of reservoir computing.
 
 Driven tasks return ``(X, y)`` of shapes ``(steps, 1)`` and ``(steps,)``, where ``y[k]`` depends on
 the inputs up to ``X[k]``. Chaotic systems return one trajectory, already on the attractor.
@@ -16,26 +16,39 @@ from .._typing import RealArray
 
 #: Lorenz's largest Lyapunov exponent, in inverse time units, at the standard parameters.
 LORENZ_LYAPUNOV = 0.9056
-#: The inputs before a divergence of NARMA that are drawn again.
+#: If NARMA diverges, this many preceding inputs are drawn again.
 _REDRAWN = 200
 
 
 def narma(steps: int, order: int = 10, *, seed: int = 0) -> tuple[RealArray, RealArray]:
-    """Return NARMA-n as ``(X, y)``, of shapes ``(steps, 1)`` and ``(steps,)``.
-
-    The inputs are uniform on [0, 0.5], with zeros before the start.
+    """Return the nonlinear autoregressive moving average task NARMA-n.
 
     ``y_k = 0.3 y_(k-1) + 0.05 y_(k-1) Σ_(i=1..n) y_(k-i) + 1.5 u_(k-n+1) u_k + 0.1``
 
-    Above order 10 this is unstable, and the right-hand side goes through ``tanh``. At order 10 it
-    still diverges now and then; the 200 inputs that led there are then drawn again.
+    The inputs are uniform on [0, 0.5], and ``u`` and ``y`` are zero before the start. Above order
+    10 the recurrence is unstable, so ``tanh`` is applied to its right-hand side. At order 10 it
+    occasionally diverges; the preceding 200 inputs are then drawn again.
 
-    By custom NARMA2 is another system,
+    By convention, NARMA2 is a different system:
     ``y_k = 0.4 y_(k-1) + 0.4 y_(k-1) y_(k-2) + 0.6 u_k³ + 0.1``.
+
+    Args:
+        steps: The number of time steps.
+        order: The order ``n``, at least 2.
+        seed: Seeds the inputs.
+
+    Returns:
+        ``(X, y)``, of shapes ``(steps, 1)`` and ``(steps,)``.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> X, y = datasets.narma(100, order=5)
+        >>> X.shape, y.shape
+        ((100, 1), (100,))
     """
     order = check_integer("order", order, 2)
     steps, rng = _check_steps(steps, 100, order), seeded_generator(seed)
-    # The series runs on past its end, so that it cannot stop halfway into a divergence either.
+    # Simulate past the end, to detect a divergence that starts in the last rows too.
     u = [0.0] * order + rng.uniform(0, 0.5, steps + _REDRAWN).tolist()
     y = [0.0] * len(u)
     k = order
@@ -55,7 +68,22 @@ def narma(steps: int, order: int = 10, *, seed: int = 0) -> tuple[RealArray, Rea
 
 
 def delayed_memory(steps: int, lag: int = 1, *, seed: int = 0) -> tuple[RealArray, RealArray]:
-    """Return inputs uniform on [0, 1], of shape ``(steps, 1)``, and ``y_k = u_(k-lag)``."""
+    """Return the short-term memory task ``y_k = u_(k-lag)``, with inputs uniform on [0, 1].
+
+    Args:
+        steps: The number of time steps.
+        lag: The number of steps back.
+        seed: Seeds the inputs.
+
+    Returns:
+        ``(X, y)``, of shapes ``(steps, 1)`` and ``(steps,)``.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> X, y = datasets.delayed_memory(100, lag=2)
+        >>> bool(y[10] == X[8, 0])
+        True
+    """
     lag = check_integer("lag", lag, 0)
     steps = _check_steps(steps, 16, lag)
     inputs = seeded_generator(seed).random(steps + lag)
@@ -63,7 +91,22 @@ def delayed_memory(steps: int, lag: int = 1, *, seed: int = 0) -> tuple[RealArra
 
 
 def parity(steps: int, bits: int = 2, *, seed: int = 0) -> tuple[RealArray, RealArray]:
-    """Return random bits, of shape ``(steps, 1)``, and ``y_k = Σ_(i<bits) u_(k-i)`` modulo 2."""
+    """Return the parity task ``y_k = Σ_(i<bits) u_(k-i)`` modulo 2, with random bits as inputs.
+
+    Args:
+        steps: The number of time steps.
+        bits: The number of inputs in the sum, the present one included.
+        seed: Seeds the inputs.
+
+    Returns:
+        ``(X, y)``, of shapes ``(steps, 1)`` and ``(steps,)``.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> X, y = datasets.parity(100, bits=2)
+        >>> bool(y[10] == (X[10, 0] + X[9, 0]) % 2)
+        True
+    """
     bits = check_integer("bits", bits)
     steps = _check_steps(steps, 32, bits)
     inputs = seeded_generator(seed).integers(2, size=steps + bits - 1).astype(float)
@@ -71,9 +114,19 @@ def parity(steps: int, bits: int = 2, *, seed: int = 0) -> tuple[RealArray, Real
 
 
 def mackey_glass(steps: int, delay: int = 17, *, seed: int = 0) -> RealArray:
-    """Return ``dx/dt = 0.2 x(t-delay) / (1 + x(t-delay)^10) - 0.1 x`` at unit intervals.
+    """Return the Mackey-Glass series ``dx/dt = 0.2 x(t-τ) / (1 + x(t-τ)^10) - 0.1 x``.
 
-    The integrator is the trapezoidal rule with ten steps to the unit. The seed picks the start.
+    It is integrated by the trapezoidal rule with a step of 0.1, and sampled at unit intervals.
+
+    Args:
+        steps: The number of samples.
+        delay: The delay ``τ``.
+        seed: Seeds the initial condition.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> datasets.mackey_glass(100).shape
+        (100,)
     """
     delay = check_integer("delay", delay)
     # A longer delay takes longer to forget its constant start.
@@ -91,10 +144,17 @@ def mackey_glass(steps: int, delay: int = 17, *, seed: int = 0) -> RealArray:
 
 
 def lorenz(steps: int, dt: float = 0.02, *, seed: int = 0) -> RealArray:
-    """Return ``(x, y, z)`` of the Lorenz system (σ=10, ρ=28, β=8/3) at intervals ``dt``.
+    """Return ``(x, y, z)`` of the Lorenz system with σ=10, ρ=28 and β=8/3.
 
-    The shape is ``(steps, 3)``. One Lyapunov time is ``1 / 0.9056`` time units.
-    The seed picks the start.
+    Args:
+        steps: The number of samples.
+        dt: The time between samples. One Lyapunov time is ``1 / 0.9056`` in these units.
+        seed: Seeds the initial condition.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> datasets.lorenz(100).shape
+        (100, 3)
     """
     steps, dt = _check_steps(steps, 48), check_real("dt", dt, 1e-6)
 
@@ -108,7 +168,17 @@ def lorenz(steps: int, dt: float = 0.02, *, seed: int = 0) -> RealArray:
 
 
 def henon(steps: int, *, seed: int = 0) -> RealArray:
-    """Return ``x_(k+1) = 1 - 1.4 x_k² + 0.3 x_(k-1)``. The seed picks the start."""
+    """Return iterates of the Hénon map ``x_(k+1) = 1 - 1.4 x_k² + 0.3 x_(k-1)``.
+
+    Args:
+        steps: The number of iterates.
+        seed: Seeds the initial condition.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> datasets.henon(100).shape
+        (100,)
+    """
     steps = _check_steps(steps, 48)
     values = seeded_generator(seed).uniform(-0.1, 0.1, 2).tolist()
     for _ in range(steps + 100):

@@ -9,6 +9,11 @@ def load_sunspots() -> "pd.Series[float]":
     """Return the yearly sunspot numbers, 1700 to 2008, dated 1 January.
 
     Credit: US National Geophysical Data Center.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> len(datasets.load_sunspots())
+        309
     """
     table = _read("sunspots.csv")
     dates = pd.DatetimeIndex(
@@ -25,6 +30,11 @@ def load_co2(*, monthly: bool = True) -> "pd.Series[float]":
     Args:
         monthly: Average by month and interpolate the five empty months. Otherwise return the 2284
             weeks as they were measured, 59 of them NaN.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> len(datasets.load_co2())
+        526
     """
     if monthly not in (True, False):
         raise ValueError(f"monthly must be True or False, got {monthly!r:.80}.")
@@ -42,6 +52,11 @@ def load_macro() -> pd.DataFrame:
     The first quarter has no inflation figure: its ``infl`` and ``realint`` are 0.
 
     Credit: FRED and the Bureau of Labor Statistics, compiled by Skipper Seabold.
+
+    Examples:
+        >>> from qiskit_qrc import datasets
+        >>> datasets.load_macro().shape
+        (203, 12)
     """
     table = _read("macrodata.csv")
     dates = pd.date_range(str(table["year"].iloc[0]), periods=len(table), freq="QS", name="quarter")

@@ -1,18 +1,34 @@
-"""Users' operators as Hermitian ``SparsePauliOp`` or matrices, in Qiskit's qubit order."""
+"""Convert operators to ``SparsePauliOp`` or dense matrices, in Qiskit's qubit order."""
 
 import re
 from numbers import Number
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import ArrayLike
 from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 
 from .._checks import check_integer
 from .._resources import require_memory
 from .._typing import ComplexArray
 
-#: A dense operator stays a matrix, because its 4^N Pauli terms would cost more than it does.
+if TYPE_CHECKING:
+    from openfermion import MajoranaOperator, PolynomialTensor, SymbolicOperator
+
+#: An operator as users pass it. ``ArrayLike`` covers dense matrices and Pauli labels.
+OperatorLike: TypeAlias = Union[
+    SparsePauliOp,
+    SparseObservable,
+    Pauli,
+    "SymbolicOperator",
+    "MajoranaOperator",
+    "PolynomialTensor",
+    scipy.sparse.sparray,
+    scipy.sparse.spmatrix,
+    ArrayLike,
+]
+#: A converted operator. A matrix stays a matrix, since its 4^N Pauli terms would be larger.
 Hamiltonian: TypeAlias = SparsePauliOp | ComplexArray
 
 
@@ -52,15 +68,16 @@ def from_openfermion(operator: Any, num_qubits: int | None = None) -> SparsePaul
 
 
 def as_operator(
-    operator: Any, num_qubits: int | None = None, *, name: str = "The operator"
+    operator: OperatorLike, num_qubits: int | None = None, *, name: str = "The operator"
 ) -> Hamiltonian:
     """Return ``operator`` as a checked ``SparsePauliOp`` or matrix. It need not be Hermitian.
 
     Args:
         operator: An OpenFermion operator, a ``SparsePauliOp``, a Pauli label, or a matrix in
             Qiskit's qubit order.
-        num_qubits: The width it must have. An OpenFermion operator is padded to it.
-        name: What an error calls the operator.
+        num_qubits: The required number of qubits. An OpenFermion operator is padded with
+            identities; any other must match.
+        name: The operator's name in error messages.
     """
     if num_qubits is not None:
         check_integer("num_qubits", num_qubits, 0)
@@ -87,9 +104,16 @@ def as_operator(
 
 
 def as_hamiltonian(
-    operator: Any, num_qubits: int | None = None, *, name: str = "The Hamiltonian"
+    operator: OperatorLike, num_qubits: int | None = None, *, name: str = "The Hamiltonian"
 ) -> Hamiltonian:
-    """Return a checked Hermitian copy of ``operator``. The arguments are :func:`as_operator`'s."""
+    """Return :func:`as_operator` of the same arguments, after checking that it is Hermitian.
+
+    Examples:
+        >>> from openfermion import FermionOperator
+        >>> from qiskit_qrc.hamiltonians import as_hamiltonian
+        >>> as_hamiltonian(FermionOperator("0^ 0"), num_qubits=2).to_list()
+        [('II', (0.5+0j)), ('IZ', (-0.5+0j))]
+    """
     operator = as_operator(operator, num_qubits, name=name)
     if not isinstance(operator, SparsePauliOp):
         unshifted = operator - np.diag(np.full(len(operator), operator[0, 0]))

@@ -19,6 +19,16 @@ def syk(num_qubits: int, g: float, *, seed: int = 0) -> SparsePauliOp:
     ``H2 = Σ A_pq i m_p m_q`` and ``H4 = Σ J_pqrs m_p m_q m_r m_s`` have Gaussian couplings that
     do not depend on ``g``, and each is normalised to ``Tr H² = 2^N``. ``g=0`` is exactly quadratic
     and ``g=inf`` exactly quartic.
+
+    Args:
+        num_qubits: The number of qubits ``N``, for ``2N`` Majorana operators ``m_p``.
+        g: The strength of the quartic term relative to the quadratic one.
+        seed: Seeds the couplings.
+
+    Examples:
+        >>> from qiskit_qrc import hamiltonians
+        >>> len(hamiltonians.syk(3, g=0)), len(hamiltonians.syk(3, g=0.2))  # Pauli terms
+        (15, 30)
     """
     num_qubits = check_integer("num_qubits", num_qubits, 2)
     g = check_real("g", g, allow_infinity=True)
@@ -46,9 +56,10 @@ def syk4(num_qubits: int, *, seed: int = 0) -> SparsePauliOp:
 
 
 def gue_matrix(num_qubits: int, *, seed: int = 0) -> ComplexArray:
-    """Return a matrix with density ``∝ exp(-d Tr H² / 2)``, ``d = 2^N`` (Eq. S34).
+    """Return a matrix from the Gaussian unitary ensemble (Eq. S34).
 
-    Its spectrum tends to the semicircle on [-2, 2].
+    The probability density is ``∝ exp(-d Tr H² / 2)`` with ``d = 2^N``, so the spectrum tends to
+    the semicircle on [-2, 2].
     """
     size = 2 ** check_integer("num_qubits", num_qubits)
     require_memory(64 * size**2, f"A GUE matrix on {num_qubits} qubits")
@@ -71,7 +82,17 @@ def ising(
 ) -> SparsePauliOp:
     """Return the fully connected Ising model ``Σ_(i<j) J_ij X_i X_j + Σ_i h_i Z_i``.
 
-    ``J_ij`` is uniform on ``±coupling / 2`` and ``h_i`` uniform on ``field ± disorder``.
+    Args:
+        num_qubits: The number of spins.
+        coupling: ``J_ij`` is uniform between ``±coupling / 2``.
+        field: The mean transverse field.
+        disorder: ``h_i`` is uniform between ``field ± disorder``.
+        seed: Seeds the couplings and the disorder.
+
+    Examples:
+        >>> from qiskit_qrc import hamiltonians
+        >>> hamiltonians.ising(2).paulis.to_labels()
+        ['XX', 'IZ', 'ZI']
     """
     qubits = range(check_integer("num_qubits", num_qubits))
     coupling, field = check_real("coupling", coupling), check_real("field", field)

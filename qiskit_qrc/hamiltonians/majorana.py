@@ -13,7 +13,13 @@ from .convert import from_openfermion
 
 
 def majoranas(num_qubits: int) -> list[SparsePauliOp]:
-    """Return ``m[2j] = Z_0…Z_(j-1) X_j`` and ``m[2j+1] = Z_0…Z_(j-1) Y_j``."""
+    """Return the Majoranas ``m[2j] = Z_0…Z_(j-1) X_j`` and ``m[2j+1] = Z_0…Z_(j-1) Y_j``.
+
+    Examples:
+        >>> from qiskit_qrc import hamiltonians
+        >>> [m.paulis[0].to_label() for m in hamiltonians.majoranas(2)]
+        ['IX', 'IY', 'XZ', 'YZ']
+    """
     return [SparsePauliOp(pauli) for pauli in majorana_products(num_qubits, 1)]
 
 

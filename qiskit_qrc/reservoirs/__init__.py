@@ -1,4 +1,4 @@
-"""Reservoir families and their observables."""
+"""Reservoirs: the circuit for one time step, and the observables that are measured."""
 
 from .base import Reservoir, Wiring
 from .brickwork import BrickworkReservoir

@@ -1,4 +1,4 @@
-"""The one definition of a reservoir that every backend runs."""
+"""The base class of all reservoirs."""
 
 import hashlib
 import pickle
@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from qiskit.circuit import Clbit, Parameter, ParameterExpression, ParameterVector, QuantumCircuit
 from qiskit.quantum_info import Kraus
 from sklearn.base import BaseEstimator
@@ -27,47 +27,71 @@ from .observables import (
 )
 from .step import Step, unshared
 
-#: Checking a step builds it, and building it may call ``validate`` again.
+#: Prevents recursion: ``validate`` builds the step, and building it may call ``validate`` again.
 _checking_step = ContextVar("checking_step", default=False)
 
 
 class Wiring(NamedTuple):
-    """What a step's parameters take, and how its features are filtered.
+    """The roles of a step's parameters (input or feedback), and the leak rate of its features.
 
     Attributes:
-        inputs: The parameters that take the inputs, or their names. ``None`` is all that are not
-            fed back, in Qiskit's order.
-        feedback: Maps a parameter, or its name, to the feature of the last row that it takes.
+        inputs: The input parameters or their names, in the order of the channels. ``None`` means
+            all parameters that are not in ``feedback``, in Qiskit's order.
+        feedback: Maps a parameter, or its name, to the name of a feature. The parameter is set to
+            that feature's value at the previous time step.
         leak: The leak rate ``ε`` of the filter ``x_k = (1 - ε) x_(k-1) + ε <O>_k``.
     """
 
-    inputs: Any = None
+    inputs: Sequence[Parameter | str] | Parameter | None = None
     feedback: Mapping[Any, str] | None = None
     leak: float = 1.0
 
 
 class Reservoir(BaseEstimator):  # type: ignore[misc]
-    """A circuit for one time step, which is repeated for each input.
+    """Base class of all reservoirs: a circuit for one time step, repeated for each input.
 
-    :meth:`step` is the one definition that every backend compiles. In the paper's shape it resets
-    the first qubits, encodes an input on them, and evolves (Eq. 2).
+    Every backend compiles the circuit that :meth:`step` returns. The *standard step* resets the
+    input qubits, encodes the input ``u_k`` on them, and applies a fixed unitary ``U`` (Eq. 2):
 
-    A reservoir is a description: it holds no state, and has scikit-learn's ``get_params`` and
-    ``set_params``. A family stores its arguments unchanged under their own names and calls
-    :meth:`validate`. It implements ``_evolution`` for the paper's shape, or :meth:`step` for any
-    other. A random one takes an integer ``seed``.
+    ``ρ_k = U [Tr_in(ρ_(k-1)) ⊗ |ψ(u_k)><ψ(u_k)|] U†``
+
+    The features are the expectation values ``Tr(O_i ρ_k)``. A reservoir holds no quantum state,
+    only parameters, which scikit-learn's ``get_params`` and ``set_params`` read and change.
+
+    A subclass stores its constructor's arguments unchanged under their own names and calls
+    :meth:`validate`. It implements ``_evolution(fraction)`` for the standard step, or overrides
+    :meth:`step` for any other. If it is random, it takes an integer ``seed``.
 
     Qubits are in Qiskit's order: qubit 0 is the last Kronecker factor and the last letter of a
-    label. It is the first input qubit, and the first in the Jordan-Wigner order.
+    Pauli label. It is the first input qubit, and the first mode in the Jordan-Wigner order.
 
     Attributes:
         num_qubits: The number of qubits ``N``, input qubits included.
-        observables: What is read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
-        encoding: ``"amplitude"``, ``"angle"``, a subclass of ``EncodingGate``, or ``"mixed"`` for
-            the state ``(1 - u) |0><0| + u |1><1|``.
-        input_qubits: How many qubits take inputs: the first ones. The rest are the memory.
-        virtual_nodes: The number ``V`` of readouts a step, after ``1/V, 2/V, …, 1`` of the
-            evolution. Features are ordered node by node.
+        observables: The operators ``O_i``; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
+        encoding: The input qubit's state. ``"amplitude"`` is ``√(1-u) |0> + √u |1>``, ``"angle"``
+            is ``RY(πu) |0>`` and ``"mixed"`` is ``(1-u) |0><0| + u |1><1|``. For another, pass a
+            subclass of :class:`~qiskit_qrc.circuits.EncodingGate`.
+        input_qubits: The number of qubits, from qubit 0, that are reset and receive the input.
+            The others are the memory.
+        virtual_nodes: The number ``V`` of times that the observables are read in each step, after
+            ``1/V, 2/V, …, 1`` of the evolution. Features are ordered by node, then by observable.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> from qiskit import QuantumCircuit
+        >>> class CoupledPair(qrc.Reservoir):
+        ...     num_qubits = 2
+        ...
+        ...     def __init__(self, angle=1.0):
+        ...         self.angle = angle
+        ...         self.validate()
+        ...
+        ...     def _evolution(self, fraction):
+        ...         circuit = QuantumCircuit(2)
+        ...         circuit.rxx(fraction * self.angle, 0, 1)
+        ...         return circuit
+        >>> [instruction.name for instruction in CoupledPair().step()]
+        ['reset', 'amplitude', 'rxx']
     """
 
     num_qubits: int
@@ -84,7 +108,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         )
 
     def validate(self) -> None:
-        """Raise ``ValueError`` if the parameters describe no reservoir. Builds nothing large."""
+        """Raise ``ValueError`` if a parameter is invalid. This builds no large matrix."""
         for name in ("circuit", "unitary"):
             if getattr(type(self), name) is not getattr(Reservoir, name):
                 raise ValueError(
@@ -139,18 +163,18 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return circuit
 
     def wiring(self) -> Wiring:
-        """Return what the parameters of :meth:`step` take. By default they are all inputs."""
+        """Return the roles of the parameters of :meth:`step`. By default they are all inputs."""
         return Wiring()
 
     def step_until(self, fraction: float) -> QuantumCircuit:
-        """Return :meth:`step`, which need not take a ``fraction`` if it has no virtual nodes."""
+        """Call :meth:`step` and check its result. ``fraction`` is passed on only if it is not 1."""
         step = type(self).step(self) if fraction == 1 else type(self).step(self, fraction)
         if not isinstance(step, QuantumCircuit) or not step.num_qubits:
             raise ValueError(f"step() must return a QuantumCircuit with qubits, got {step!r:.80}.")
         return step
 
     def flat_step(self, fraction: float = 1.0) -> Step:
-        """Return the step as backends read it: checked, and as one flat list of instructions."""
+        """Return the step as a validated, flat list of instructions, which backends compile."""
 
         def build() -> Step:
             circuit = self.step_until(fraction)
@@ -159,7 +183,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return cached(("step", self.cache_key(), fraction), 2**20, build)
 
     def evolution(self, fraction: float = 1.0) -> QuantumCircuit:
-        """Return one step's evolution, or ``fraction`` of it. ``Operator`` of it is exact."""
+        """Return the exact unitary circuit of a standard step, or of ``fraction`` of it."""
         self.validate()
         if check_real("fraction", fraction, 0) > 1:
             raise ValueError(f"fraction must be between 0 and 1, got {fraction!r}.")
@@ -178,12 +202,15 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
             )
         return circuit_unitary(self.evolution(fraction))
 
-    def circuit(self, inputs: Any, *, fraction: float = 1.0) -> QuantumCircuit:
-        """Return :meth:`step`, repeated for each input. Each step has classical bits of its own.
+    def circuit(
+        self, inputs: ArrayLike | ParameterVector, *, fraction: float = 1.0
+    ) -> QuantumCircuit:
+        """Return :meth:`step`, repeated for each input. Each step has its own classical bits.
 
         Args:
             inputs: Numbers or ``Parameter`` objects, of shape ``(steps,)`` or ``(steps,
-                channels)``. One channel goes to every input; otherwise each has its own.
+                channels)``. Pass one channel, which all inputs of the step receive, or one for
+                each input.
             fraction: How much of the last step's evolution to apply, to stop at a virtual node.
         """
         self.validate()
@@ -198,7 +225,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
             inputs = list(inputs)
         given = np.array(inputs, dtype=object)
         if given.ndim in (1, 2) and any(isinstance(u, ParameterExpression) for u in given.flat):
-            rows = self._spread(given.reshape(len(given), -1))
+            rows = self._broadcast_channels(given.reshape(len(given), -1))
         else:
             rows = self.check_inputs(inputs)
         names = [each.name for each in _assign_roles(whole, self.wiring())[0]]
@@ -224,7 +251,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return resolve_observables(name, step.num_bits, step.num_bits)
 
     def fed_back_columns(self) -> list[int]:
-        """Return the column of the feature that each fed-back parameter takes."""
+        """Return the feature column that each feedback parameter is set from."""
         if (feedback := self.wiring().feedback) is None:
             return []
         self.flat_step()
@@ -240,12 +267,12 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
 
     @property
     def parts(self) -> "list[Reservoir]":
-        """The independent reservoirs that this one consists of: itself, unless it is parallel."""
+        """The independent parts of a ``ParallelReservoir``; ``[self]`` for any other reservoir."""
         return [self]
 
     @property
     def has_fixed_evolution(self) -> bool:
-        """Whether the step has the paper's shape, for which backends have faster kernels."""
+        """Whether this is the standard step: reset, encode a pure state, apply a fixed unitary."""
         own = type(self).step is not Reservoir.step or type(self).wiring is not Reservoir.wiring
         return not own and self.encoding != "mixed"
 
@@ -256,17 +283,17 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
 
     @property
     def has_classical_loop(self) -> bool:
-        """Whether a row depends on the row before it, through feedback or a leak."""
+        """Whether the previous step's features enter this step, through feedback or a leak."""
         return self.has_feedback or any(part.wiring().leak != 1 for part in self.parts)
 
     @property
     def num_inputs(self) -> int:
-        """The number of values that a step takes: in the paper's shape, ``input_qubits``."""
+        """The number of input values in each step; ``input_qubits`` for the standard step."""
         return int(self.input_qubits) if self.has_fixed_evolution else len(self.flat_step().inputs)
 
     @property
     def input_domain(self) -> tuple[float, float]:
-        """The interval of inputs that the step's encoding gates take."""
+        """The interval of inputs that all encoding gates of the step accept."""
         gates = [self.encoding_gate]
         if not self.has_fixed_evolution:
             gates = [EncodingGate, *(gate for _, gate in self.flat_step().encodings)]
@@ -274,24 +301,24 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
 
     @property
     def is_measured(self) -> bool:
-        """Whether the features are the step's own measurements, so that a device can stream it."""
+        """Whether ``observables="measured"``: the features come from mid-circuit measurements."""
         return all(
             isinstance(p.observables, str) and p.observables == "measured" for p in self.parts
         )
 
     @property
     def encoding_gate(self) -> type[EncodingGate]:
-        """The gate class that ``encoding`` stands for."""
+        """The gate class that ``encoding`` selects."""
         return resolve_encoding(self.encoding)
 
     @property
     def has_real_inputs(self) -> bool:
-        """Whether the encoded states are real, which saves work."""
+        """Whether the encoded states have real amplitudes, which makes simulation cheaper."""
         return bool(np.isrealobj(self.encoding_gate.states(np.zeros(0))))
 
     @property
     def memory_qubits(self) -> int:
-        """The number of qubits that carry the past into a step, since it does not reset them."""
+        """The number of qubits that are not reset before use, and so keep their state."""
         if not self.has_fixed_evolution:
             return len(self.flat_step().memory)
         return int(self.num_qubits) - int(self.input_qubits)
@@ -313,34 +340,34 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return tuple(name + suffix for suffix in suffixes for name in names)
 
     def count_features(self) -> int:
-        """Return ``len(feature_names)`` without listing them.
+        """Return ``len(feature_names)`` without building the names.
 
         Raises:
-            MemoryError: There are more than four million, which no backend runs.
+            MemoryError: There are more than four million features, the limit of every backend.
         """
         each, nodes = len(self.readout()), check_integer("virtual_nodes", self.virtual_nodes)
         cause = f"virtual_nodes={nodes} with {each} observables"
         check_feature_count(each * nodes, cause, FEWER_FEATURES)
         return each * nodes
 
-    def check_inputs(self, inputs: Any) -> RealArray:
-        """Return an encodable series as doubles of shape ``(steps, num_inputs)``."""
+    def check_inputs(self, inputs: ArrayLike) -> RealArray:
+        """Validate a series, and return it as doubles of shape ``(steps, num_inputs)``."""
         series = check_series("inputs", inputs)
         if self.has_fixed_evolution:
-            return self._spread(self.encoding_gate.check_domain(series))
-        series = np.array(self._spread(series))
+            return self._broadcast_channels(self.encoding_gate.check_domain(series))
+        series = np.array(self._broadcast_channels(series))
         for channel, gate in self.flat_step().encodings:
             series[:, channel] = gate.check_domain(series[:, channel])
         return series
 
     def split(self, inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        """Return the share of each of the :attr:`parts` in inputs ``(steps, channels)``."""
+        """Return the input channels of each of the :attr:`parts`, from ``(steps, channels)``."""
         return [inputs]
 
     def input_states(self, inputs: RealArray) -> RealArray | ComplexArray:
-        """Return the input qubits' joint states: ``(..., input_qubits)`` to ``(..., 2^that)``.
+        """Return the product state of the ``n`` input qubits, from shape ``(..., n)``.
 
-        Channel 0 goes onto qubit 0, the last Kronecker factor.
+        The result has shape ``(..., 2^n)``. Channel 0 is on qubit 0, the last Kronecker factor.
         """
         inputs = as_floats("inputs", inputs)
         if inputs.shape[-1:] != (self.input_qubits,):
@@ -356,13 +383,13 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return joint
 
     def cache_key(self) -> Hashable:
-        """Return a value that changes with the parameters. It holds within one process only."""
+        """Return a hashable key of the parameters, valid within this process only."""
         return type(self), *(
             (name, value if isinstance(value, int | float | str | type) else _digest(value))
             for name, value in sorted(vars(self).items())
         )
 
-    def _spread(self, inputs: NDArray[Any]) -> NDArray[Any]:
+    def _broadcast_channels(self, inputs: NDArray[Any]) -> NDArray[Any]:
         count = self.num_inputs
         if inputs.shape[1] == count:
             return inputs
@@ -376,7 +403,10 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
 
 
 def _digest(value: Any) -> bytes:
-    """Equal values may differ here, which only costs time. joblib's hash is 30 times slower."""
+    """Hash the pickle, which is 30 times faster than ``joblib.hash``.
+
+    Equal values may get different hashes, which only causes a cache miss.
+    """
     try:
         return hashlib.sha256(pickle.dumps(value)).digest()
     except (AttributeError, TypeError, pickle.PicklingError) as error:
@@ -406,7 +436,7 @@ def input_parameters(count: int) -> tuple[Parameter, ...]:
 def append_step(
     circuit: QuantumCircuit, step: QuantumCircuit, values: Mapping[str, Any], qubits: Iterable[int]
 ) -> None:
-    """Append ``step`` on new classical bits, with ``values`` for the parameters of those names."""
+    """Append ``step`` on new classical bits, binding its parameters by name to ``values``."""
     bits = [Clbit() for _ in step.clbits]
     circuit.add_bits(bits)
     bound = unshared(step).assign_parameters([values[each.name] for each in step.parameters])
@@ -416,7 +446,7 @@ def append_step(
 def _assign_roles(
     step: QuantumCircuit, wiring: Wiring
 ) -> tuple[Sequence[Parameter], Sequence[Parameter]]:
-    """Return the parameters that take inputs, and those that take features."""
+    """Return the step's input parameters and its feedback parameters."""
     known, (inputs, feedback, _) = {each.name: each for each in step.parameters}, wiring
 
     def find(role: str, given: Iterable[Any]) -> list[Parameter]:

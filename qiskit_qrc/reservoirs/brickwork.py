@@ -1,31 +1,40 @@
-"""The paper's crossover in a circuit that today's devices can run."""
+"""A shallow circuit that interpolates between free and interacting fermions."""
 
 import math
-from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from .._checks import check_integer, check_real
-from ..circuits import EncodingGate
+from ..circuits.encoding import EncodingLike
 from .base import Reservoir
+from .observables import ObservablesLike
 
 
 class BrickworkReservoir(Reservoir):
     """Layers of random matchgates and ``exp(-i g J ZZ)`` on neighbouring qubits of a line.
 
-    A matchgate is the evolution under a quadratic Hamiltonian of two modes, and ``ZZ`` is the
-    pair's one quartic term. So ``g=0`` is exactly free, and Theorem 2 holds for it. A brick costs
-    three two-qubit gates, or two at ``g=0``.
+    A matchgate is the evolution under a quadratic Hamiltonian of two fermionic modes, and ``ZZ``
+    is their only quartic term. So ``g=0`` gives free fermions, to which the no-go theorem applies
+    (Theorem 2). Each brick, a matchgate with its ``ZZ`` rotation, compiles into three two-qubit
+    gates, or two at ``g=0``.
 
     Args:
         num_qubits: The length of the line. The input qubits are at its start.
-        g: The strength of the interaction. Each ``J`` is a standard Gaussian.
-        layers: Each layer has a brick on the even pairs, then on the odd pairs.
-        seed: Picks the angles and couplings, whatever ``g`` is.
+        g: The interaction strength. Each ``J`` is a standard Gaussian.
+        layers: The number of layers. Each has a row of bricks on the even pairs, then a row on
+            the odd pairs.
+        seed: Seeds the angles and couplings, which do not depend on ``g``.
+        observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
+        encoding: How an input sets the state of an input qubit; see :class:`Reservoir`.
+        input_qubits: The number of qubits, from qubit 0, that are reset and receive the input.
+        virtual_nodes: The number of evenly spaced readouts in each step. A readout that falls
+            within a row of bricks scales that row's angles.
 
-    The other arguments are those of :class:`Reservoir`. A virtual node stops partway through the
-    rows of bricks, and shortens the angles of the row that it falls in.
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> qrc.BrickworkReservoir(num_qubits=4, g=0.5, layers=2).step().count_ops()["rzz"]
+        6
     """
 
     def __init__(
@@ -35,8 +44,8 @@ class BrickworkReservoir(Reservoir):
         layers: int = 2,
         *,
         seed: int = 0,
-        observables: Any = "bilinears",
-        encoding: str | type[EncodingGate] = "amplitude",
+        observables: ObservablesLike = "bilinears",
+        encoding: EncodingLike = "amplitude",
         input_qubits: int = 1,
         virtual_nodes: int = 1,
     ) -> None:
@@ -51,7 +60,7 @@ class BrickworkReservoir(Reservoir):
         self.validate()
 
     def validate(self) -> None:
-        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        """Raise ``ValueError`` if a parameter is invalid."""
         check_integer("num_qubits", self.num_qubits, 2)
         check_real("g", self.g)
         check_integer("layers", self.layers)

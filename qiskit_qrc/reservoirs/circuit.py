@@ -4,31 +4,43 @@ from typing import Any
 
 from qiskit.circuit import QuantumCircuit
 
-from ..circuits import EncodingGate
+from ..circuits.encoding import EncodingLike
 from .base import Reservoir
 from .exact import exact_evolution
+from .observables import ObservablesLike
 
 
 class CircuitReservoir(Reservoir):
-    """A reservoir that applies your circuit after each input.
+    """A reservoir that resets the input qubits, encodes the input, and applies your circuit.
 
-    ``reservoir.circuit(u)`` is a method of every reservoir, so the circuit given here is read back
-    with ``evolution()``. Its parameter name is still ``circuit``, as in ``reservoir__circuit``.
+    ``reservoir.circuit(u)`` is a method of every reservoir, so use ``evolution()`` to get the
+    circuit back. In ``set_params`` and searches its name is ``circuit``. There are no virtual
+    nodes. For a circuit that depends on the input or is not unitary, use :class:`StepReservoir`.
 
     Args:
-        circuit: One step's evolution: unitary, with every parameter bound. A
-            ``PauliEvolutionGate`` in it means the exact evolution, as it does to ``Operator``; for
-            a product formula, decompose the gate first.
+        circuit: The evolution of one step: unitary, with every parameter bound. A
+            ``PauliEvolutionGate`` in it is evaluated exactly; for a product formula, decompose
+            the gate first.
+        observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
+        encoding: How an input sets the state of an input qubit; see :class:`Reservoir`.
+        input_qubits: The number of qubits, from qubit 0, that are reset and receive the input.
 
-    The other arguments are those of :class:`Reservoir`. There are no virtual nodes.
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> from qiskit import QuantumCircuit
+        >>> circuit = QuantumCircuit(2)
+        >>> _ = circuit.swap(0, 1)  # qubit 1 receives this input, and qubit 0 the previous one
+        >>> reservoir = qrc.CircuitReservoir(circuit, observables="z")
+        >>> qrc.DirectBackend().run(reservoir, [0.25, 1.0]).features.round(3).tolist()
+        [[1.0, 0.5], [0.5, -1.0]]
     """
 
     def __init__(
         self,
         circuit: QuantumCircuit,
-        observables: Any = "z_zz",
+        observables: ObservablesLike = "z_zz",
         *,
-        encoding: str | type[EncodingGate] = "amplitude",
+        encoding: EncodingLike = "amplitude",
         input_qubits: int = 1,
     ) -> None:
         self._given = circuit
@@ -39,7 +51,7 @@ class CircuitReservoir(Reservoir):
 
     @property
     def num_qubits(self) -> int:  # type: ignore[override]
-        """The width of the circuit."""
+        """The number of qubits of the circuit."""
         return int(self._given.num_qubits)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -74,7 +86,7 @@ class CircuitReservoir(Reservoir):
 
 
 def check_given(name: str, circuit: Any) -> None:
-    """Raise ``ValueError`` unless ``circuit`` is a circuit as its author wrote it."""
+    """Raise ``ValueError`` unless ``circuit`` is a circuit whose qubits no layout has permuted."""
     if not isinstance(circuit, QuantumCircuit):
         raise ValueError(f"{name} must be a QuantumCircuit, got {type(circuit).__name__}.")
     layout, in_place = circuit.layout, list(range(circuit.num_qubits))

@@ -7,33 +7,35 @@ from qiskit.circuit import Parameter, QuantumCircuit
 
 from .base import Reservoir, Wiring
 from .circuit import check_given
+from .observables import ObservablesLike
 from .step import unshared
 
 
 class StepReservoir(Reservoir):
     """A reservoir that repeats your circuit, with the inputs bound to its ``Parameter`` objects.
 
-    The step may hold any gate of any expression of the parameters, resets anywhere or nowhere,
-    Kraus channels, Aer errors, :class:`~qiskit_qrc.circuits.LindbladEvolution`, ``measure`` and
-    ``if_test``. All qubits start in ``|0>``, and the classical bits are 0 at the start of each
-    step. A ``PauliEvolutionGate`` means the exact evolution.
+    The step may contain gates whose angles are any expression of the parameters, resets, Kraus
+    channels, Aer errors, :class:`~qiskit_qrc.circuits.LindbladEvolution`, ``measure``, ``if_test``
+    and ``for_loop``. All qubits start in ``|0>``, and the classical bits are 0 at the start of
+    each step. A ``PauliEvolutionGate`` is evaluated exactly.
 
     Args:
         step: The circuit of one time step.
-        inputs: The parameters that take the inputs, or their names: one for each channel.
-        observables: What is read at the end of the step; see
-            :func:`~qiskit_qrc.reservoirs.resolve_observables`. ``"measured"`` reads the parities
-            of the step's own classical bits.
-        feedback: Maps a parameter to the name of a feature. It takes that feature's value in the
-            last row, shot noise included, and 0 at first.
-        leak: The leak rate ``ε`` of a classical filter, ``x_k = (1 - ε) x_(k-1) + ε <O>_k``, which
-            starts at 0. At 1 the features are the expectation values themselves.
+        inputs: The input parameters or their names, one for each channel.
+        observables: The operators measured at the end of the step; see
+            :func:`~qiskit_qrc.reservoirs.resolve_observables`. With ``"measured"``, the features
+            are the parities of the step's own classical bits.
+        feedback: Maps a parameter to the name of a feature. The parameter is set to that feature's
+            value at the previous step, shot noise included, and to 0 in the first step.
+        leak: The leak rate ``ε`` of the classical filter ``x_k = (1 - ε) x_(k-1) + ε <O>_k``, which
+            starts at 0. The default of 1 leaves the expectation values unfiltered.
 
     Examples:
+        >>> import qiskit_qrc as qrc
         >>> from qiskit.circuit import Parameter, QuantumCircuit
         >>> u, step = Parameter("u"), QuantumCircuit(2)
         >>> _ = step.reset(0), step.ry(3 * u, 0), step.rxx(1.0, 0, 1), step.rz(u, 1)
-        >>> StepReservoir(step, inputs=[u]).feature_names
+        >>> qrc.StepReservoir(step, inputs=[u]).feature_names
         ('Z0', 'Z1', 'Z0Z1')
     """
 
@@ -41,7 +43,7 @@ class StepReservoir(Reservoir):
         self,
         step: QuantumCircuit,
         inputs: Sequence[Parameter | str] | Parameter,
-        observables: Any = "z_zz",
+        observables: ObservablesLike = "z_zz",
         *,
         feedback: Mapping[Parameter | str, str] | None = None,
         leak: float = 1.0,
@@ -55,7 +57,7 @@ class StepReservoir(Reservoir):
 
     @property
     def num_qubits(self) -> int:  # type: ignore[override]
-        """The width of the step."""
+        """The number of qubits of the step."""
         return int(self._given.num_qubits)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -70,7 +72,7 @@ class StepReservoir(Reservoir):
         return self
 
     def validate(self) -> None:
-        """Raise ``ValueError`` unless the circuit is a step, and each parameter has its role."""
+        """Raise ``ValueError`` if the step is invalid, or a parameter is not input or feedback."""
         check_given("step", self._given)
         if self.inputs is None:
             raise ValueError("inputs must list the step's Parameters that take the inputs.")

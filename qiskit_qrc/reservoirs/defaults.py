@@ -1,4 +1,4 @@
-"""The reservoirs that an estimator's ``reservoir=None`` stands for."""
+"""The reservoirs that estimators use for ``reservoir=None``."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,8 @@ from .syk import SYKReservoir
 def default_reservoir(channels: int = 1) -> SYKReservoir:
     """Return six SYK qubits near the edge of chaos, with all bilinears at four virtual nodes.
 
-    Up to three channels get an input qubit each; more are mixed onto three.
+    There is one input qubit for each channel, up to three. An estimator maps more channels onto
+    three by a random linear map.
     """
     inputs = min(check_integer("channels", channels), 3)
     return SYKReservoir(num_qubits=6, g=0.4, time=1.4, input_qubits=inputs, virtual_nodes=4)
@@ -23,9 +24,9 @@ def series_reservoirs(channels: int) -> list[SYKReservoir]:
 
 
 def sequence_reservoirs(channels: int = 1) -> list[SYKReservoir]:
-    """Return the default for whole sequences: the default reservoir, or more for more channels.
+    """Return the default for whole sequences: one reservoir for every three channels, up to four.
 
-    Each draw takes three mixtures of the channels. Up to four share the same 264 features.
+    The reservoirs have different seeds, and at most 264 features in total.
     """
     count = min(math.ceil(check_integer("channels", channels) / 3), 4)
     nodes = 4 // count
@@ -36,16 +37,20 @@ def sequence_reservoirs(channels: int = 1) -> list[SYKReservoir]:
 
 
 def tabular_reservoirs(channels: int = 1) -> list[SYKReservoir]:
-    """Return the memoryless default: six qubits that all take inputs, in up to four draws."""
+    """Return the memoryless default: one reservoir for every six channels, up to four.
+
+    All six qubits of each are input qubits.
+    """
     count = min(math.ceil(check_integer("channels", channels) / 6), 4)
     settings = {"input_qubits": 6, "virtual_nodes": 4 // count}
     return [default_reservoir().set_params(seed=seed, **settings) for seed in range(count)]
 
 
 class DefaultReservoirs:
-    """An estimator's default reservoirs, whatever its channels turn out to be, with some changes.
+    """Parameter changes to apply to an estimator's default reservoirs.
 
-    It is what ``reservoir=None`` becomes when a parameter such as ``reservoir__g`` is set.
+    The defaults depend on the number of channels, which is known only in ``fit``. So setting a
+    parameter such as ``reservoir__g`` replaces ``reservoir=None`` by this placeholder.
     """
 
     def __init__(self, **changes: Any) -> None:
@@ -67,11 +72,11 @@ class DefaultReservoirs:
 
 
 def or_default(reservoir: Any, default: Callable[[int], list[SYKReservoir]], channels: int) -> Any:
-    """Return ``reservoir``, or the default for so many channels if that is what it stands for."""
+    """Return ``reservoir``, or ``default(channels)`` for ``None`` and ``DefaultReservoirs``."""
     if reservoir is not None and not isinstance(reservoir, DefaultReservoirs):
         return reservoir
     changes = {} if reservoir is None else reservoir.get_params()
-    # A new seed is a new set of draws, which still differ from each other.
+    # Each seed selects its own block of consecutive seeds, so that the reservoirs stay distinct.
     first, draws = check_integer("seed", changes.pop("seed", 0), 0), default(channels)
     draws = [each.set_params(**changes, seed=first * len(draws) + each.seed) for each in draws]
     return draws if len(draws) > 1 else draws[0]

@@ -1,7 +1,6 @@
 """A reservoir whose angles were trained."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
@@ -10,25 +9,27 @@ from ..circuits import EvolutionGate
 from ..hamiltonians import as_pauli_sum
 from .base import Reservoir, Wiring
 from .circuit import check_given
+from .observables import ObservablesLike
 from .step import unshared
 
 
 class DesignedReservoir(Reservoir):
-    """What :func:`~qiskit_qrc.analysis.design` returns: plain circuits with the trained angles.
+    """The reservoir that :func:`~qiskit_qrc.analysis.design` returns, with trained gate angles.
 
     Args:
-        steps: The step up to each virtual node. The last is the whole step.
-        inputs: The names of the parameters that take the inputs, one for each channel.
-        mixing_seed: Picks how an estimator mixes more channels than there are inputs.
-
-    The other arguments are those of :class:`StepReservoir`.
+        steps: The step's circuit up to each virtual node. The last is the whole step.
+        inputs: The names of the input parameters, one for each channel.
+        observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
+        leak: The leak rate, as in :class:`StepReservoir`.
+        mixing_seed: Seeds the linear map that an estimator applies if the data has more channels
+            than the step has inputs.
     """
 
     def __init__(
         self,
         steps: Sequence[QuantumCircuit],
         inputs: Sequence[str],
-        observables: Any = "z_zz",
+        observables: ObservablesLike = "z_zz",
         *,
         leak: float = 1.0,
         mixing_seed: int = 0,
@@ -42,7 +43,7 @@ class DesignedReservoir(Reservoir):
 
     @property
     def num_qubits(self) -> int:  # type: ignore[override]
-        """The width of the step."""
+        """The number of qubits of the step."""
         return int(self.steps[-1].num_qubits)
 
     @property
@@ -52,11 +53,11 @@ class DesignedReservoir(Reservoir):
 
     @property
     def seed(self) -> int:
-        """The ``mixing_seed``. It is no parameter, since a design has no other draws."""
+        """The ``mixing_seed``. It is read-only, since the trained angles are fixed."""
         return self.mixing_seed
 
     def validate(self) -> None:
-        """Raise ``ValueError`` unless the circuits are steps."""
+        """Raise ``ValueError`` unless ``steps`` is a list of valid step circuits."""
         if not isinstance(self.steps, list | tuple) or not self.steps:
             raise ValueError(f"steps must be a list of circuits, got {self.steps!r:.80}.")
         for step in self.steps:
@@ -74,7 +75,7 @@ class DesignedReservoir(Reservoir):
         return Wiring(self.inputs, None, self.leak)
 
     def hamiltonian_operator(self) -> SparsePauliOp:
-        """Return ``H`` as a sum of Pauli strings, if the step evolves under just one."""
+        """Return ``H`` as a sum of Pauli strings, if the step has exactly one Hamiltonian."""
         gates = [i.operation for i in self.steps[-1] if isinstance(i.operation, EvolutionGate)]
         if len(gates) != 1:
             raise ValueError(f"The step has {len(gates)} Hamiltonians, not one. See its step().")

@@ -1,4 +1,4 @@
-"""Checking that a circuit is one fixed unitary, and keeping it so through ``transpile``."""
+"""Check that a circuit is unitary, and keep its Hamiltonian evolution exact in ``transpile``."""
 
 import math
 from typing import Any
@@ -10,10 +10,11 @@ from ..circuits import EvolutionGate
 
 
 def exact_evolution(circuit: QuantumCircuit, name: str) -> QuantumCircuit:
-    """Return a copy without clbits, in which each ``PauliEvolutionGate`` is exact.
+    """Return a copy without classical bits, with each ``PauliEvolutionGate`` made exact.
 
     Raises:
-        ValueError: The circuit, which errors call ``name``, is not a fully bound unitary.
+        ValueError: The circuit is not unitary or has unbound parameters. The message refers to it
+            as ``name``.
     """
     if circuit.parameters:
         unbound = ", ".join(parameter.name for parameter in circuit.parameters[:5])
@@ -33,7 +34,7 @@ def exact_evolution(circuit: QuantumCircuit, name: str) -> QuantumCircuit:
 
 
 def _exact_operation(operation: Any, name: str) -> Any:
-    """Return the operation, its exact form, or the circuit that it stands for."""
+    """Return the operation itself, an exact replacement, or its definition as a circuit."""
     angles = [value for value in getattr(operation, "params", []) if isinstance(value, float)]
     if not all(map(math.isfinite, angles)):
         raise ValueError(f"{name} has a {operation.name!r} gate with a NaN or infinite angle.")
@@ -46,7 +47,7 @@ def _exact_operation(operation: Any, name: str) -> Any:
         whole = base.to_gate() if isinstance(base, QuantumCircuit) else base
         return AnnotatedOperation(whole, operation.modifiers)
     kind = getattr(operation, "base_class", type(operation))
-    # Qiskit's and our own gate classes hide no product formula, and are costly to open.
+    # Gate classes of Qiskit and this package contain no product formula, and decompose slowly.
     known = kind not in (Gate, Instruction) and kind.__module__.startswith("qiskit")
     if known and (
         isinstance(operation, Gate | Barrier | Delay) or not isinstance(operation, Instruction)

@@ -8,13 +8,16 @@ from qiskit.circuit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
 from .._checks import check_real
-from ..circuits import EncodingGate, EvolutionGate
+from ..circuits import EvolutionGate
+from ..circuits.encoding import EncodingLike
 from ..hamiltonians import Hamiltonian, as_hamiltonian, as_pauli_sum, count_qubits
+from ..hamiltonians.convert import OperatorLike
 from .base import Reservoir
+from .observables import ObservablesLike
 
 
 class HamiltonianFamily(Reservoir):
-    """The base of families whose step is ``exp(-i H time)``. They implement ``_hamiltonian``."""
+    """Base class of reservoirs with ``U = exp(-i H time)``. Subclasses define ``_hamiltonian``."""
 
     time: float
 
@@ -23,7 +26,7 @@ class HamiltonianFamily(Reservoir):
         """Return ``H``, in any form that :class:`HamiltonianReservoir` takes."""
 
     def validate(self) -> None:
-        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        """Raise ``ValueError`` if a parameter is invalid."""
         check_real("time", self.time)
         super().validate()
 
@@ -43,24 +46,38 @@ class HamiltonianFamily(Reservoir):
 
 
 class HamiltonianReservoir(HamiltonianFamily):
-    """A reservoir that evolves under your own Hamiltonian.
+    """A reservoir that resets the input qubits, encodes the input, and applies ``exp(-i H time)``.
+
+    The number of qubits is that of ``H``. For an input that enters the Hamiltonian, or for
+    dissipation, use :class:`LindbladReservoir`.
 
     Args:
         hamiltonian: An OpenFermion operator (mode j becomes qubit j), a ``SparsePauliOp``, or a
-            matrix in Qiskit's qubit order. OpenFermion's own matrices have the reverse order, so
-            pass its operator, not its matrix.
-        time: The evolution time between inputs.
+            dense or sparse matrix in Qiskit's qubit order. OpenFermion's own matrices have the
+            reverse order, so pass its operator, not its matrix.
+        time: The evolution time between inputs, with ``ħ = 1``.
+        observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
+        encoding: How an input sets the state of an input qubit; see :class:`Reservoir`.
+        input_qubits: The number of qubits, from qubit 0, that are reset and receive the input.
+        virtual_nodes: The number of evenly spaced readouts in each step.
 
-    The other arguments are those of :class:`Reservoir`. ``num_qubits`` is the Hamiltonian's width.
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> from qiskit.quantum_info import SparsePauliOp
+        >>> hamiltonian = SparsePauliOp(["XX", "ZI", "IZ"], [1.0, 0.5, 0.3])
+        >>> reservoir = qrc.HamiltonianReservoir(hamiltonian, time=1.0)
+        >>> result = qrc.DirectBackend().run(reservoir, [0.2, 0.7])
+        >>> result.feature_names, result.features.shape
+        (('Z0', 'Z1', 'Z0Z1'), (2, 3))
     """
 
     def __init__(
         self,
-        hamiltonian: Any,
+        hamiltonian: OperatorLike,
         time: float = 2.0,
         *,
-        observables: Any = "z_zz",
-        encoding: str | type[EncodingGate] = "amplitude",
+        observables: ObservablesLike = "z_zz",
+        encoding: EncodingLike = "amplitude",
         input_qubits: int = 1,
         virtual_nodes: int = 1,
     ) -> None:
@@ -79,7 +96,7 @@ class HamiltonianReservoir(HamiltonianFamily):
         return count_qubits(self._converted[1])
 
     def validate(self) -> None:
-        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        """Raise ``ValueError`` if a parameter is invalid."""
         self._hamiltonian()
         super().validate()
 

@@ -1,11 +1,10 @@
 """The transverse-field Ising reservoir that most of the literature uses."""
 
-from typing import Any
-
 from .._checks import check_real
-from ..circuits import EncodingGate
+from ..circuits.encoding import EncodingLike
 from ..hamiltonians import Hamiltonian, ising
 from .hamiltonian import HamiltonianFamily
+from .observables import ObservablesLike
 
 
 class IsingReservoir(HamiltonianFamily):
@@ -14,12 +13,19 @@ class IsingReservoir(HamiltonianFamily):
     Args:
         num_qubits: The number of spins.
         time: The evolution time between inputs.
-        seed: Picks the couplings and the disorder.
-        coupling: ``J_ij`` is uniform on ``±coupling / 2``.
+        seed: Seeds the couplings and the disorder.
+        coupling: ``J_ij`` is uniform between ``±coupling / 2``.
         field: The mean transverse field.
-        disorder: ``h_i`` is uniform on ``field ± disorder``.
+        disorder: ``h_i`` is uniform between ``field ± disorder``.
+        observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
+        encoding: How an input sets the state of an input qubit; see :class:`Reservoir`.
+        input_qubits: The number of qubits, from qubit 0, that are reset and receive the input.
+        virtual_nodes: The number of evenly spaced readouts in each step.
 
-    The other arguments are those of :class:`Reservoir`.
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> qrc.IsingReservoir(num_qubits=2, observables="z", virtual_nodes=2).feature_names
+        ('Z0@1/2', 'Z1@1/2', 'Z0@2/2', 'Z1@2/2')
     """
 
     def __init__(
@@ -31,8 +37,8 @@ class IsingReservoir(HamiltonianFamily):
         coupling: float = 1.0,
         field: float = 1.0,
         disorder: float = 0.0,
-        observables: Any = "z_zz",
-        encoding: str | type[EncodingGate] = "amplitude",
+        observables: ObservablesLike = "z_zz",
+        encoding: EncodingLike = "amplitude",
         input_qubits: int = 1,
         virtual_nodes: int = 1,
     ) -> None:
@@ -49,7 +55,7 @@ class IsingReservoir(HamiltonianFamily):
         self.validate()
 
     def validate(self) -> None:
-        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        """Raise ``ValueError`` if a parameter is invalid."""
         check_real("coupling", self.coupling)
         check_real("field", self.field)
         check_real("disorder", self.disorder, 0)

@@ -1,47 +1,55 @@
-"""A reservoir that is driven through its Hamiltonian, and forgets through loss."""
+"""A dissipative reservoir whose input enters the Hamiltonian."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from qiskit.circuit import QuantumCircuit
 
 from .._checks import check_integer, check_real
 from ..circuits import LindbladEvolution
+from ..hamiltonians.convert import OperatorLike
 from .base import Reservoir, input_parameters
+from .observables import ObservablesLike
 
 
 class LindbladReservoir(Reservoir):
-    """Evolves under ``H + u D`` and jump operators ``L_j`` for each input ``u``. Nothing is reset.
+    """A reservoir that follows a Lindblad master equation, with the input in the Hamiltonian.
 
     ``dρ/dt = -i [H + u D, ρ] + Σ_j (L_j ρ L_j† - {L_j† L_j, ρ} / 2)``
 
-    Operators are OpenFermion's (mode j becomes qubit j), ``SparsePauliOp``, Pauli labels or
-    matrices in Qiskit's order. The state starts as ``|0…0>``. Without jumps it never forgets, so
-    rewind it with a backend's ``window``.
+    Each input ``u`` is held constant for ``time``. The state starts as ``|0…0>``, and no qubit is
+    reset. Without jump operators the initial state is never forgotten; give the backend a
+    ``window`` in that case.
+
+    Operators may be OpenFermion operators (mode j becomes qubit j), ``SparsePauliOp``, Pauli
+    labels, or matrices in Qiskit's qubit order.
 
     Args:
-        hamiltonian: ``H``, or ``None`` for none.
-        drive: ``D``, or a list with an operator for each input channel.
-        jumps: The ``L_j``, each with the square root of its rate as a factor.
-        time: The evolution time between inputs.
-        observables: What is read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
+        hamiltonian: ``H``, or ``None`` for zero.
+        drive: The Hermitian operator ``D``, or a list with one for each input channel.
+        jumps: The jump operators ``L_j``, each multiplied by the square root of its rate.
+        time: The evolution time between inputs, with ``ħ = 1``.
+        observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
         virtual_nodes: The number of evenly spaced readouts in each step.
 
     Examples:
+        A driven qubit that decays to ``|0>`` at the rate 0.25:
+
         >>> import numpy as np
-        >>> decay = 0.5 * np.array([[0, 1], [0, 0]])
-        >>> LindbladReservoir("Z", "X", [decay], observables="paulis_1").feature_names
-        ('X0', 'Y0', 'Z0')
+        >>> import qiskit_qrc as qrc
+        >>> decay = np.sqrt(0.25) * np.array([[0, 1], [0, 0]])
+        >>> reservoir = qrc.LindbladReservoir("Z", "X", jumps=[decay], observables="z")
+        >>> qrc.DirectBackend().run(reservoir, [0.0, 1.0]).features.round(2).tolist()
+        [[1.0], [0.13]]
     """
 
     def __init__(
         self,
-        hamiltonian: Any,
-        drive: Any,
-        jumps: Sequence[Any] = (),
+        hamiltonian: OperatorLike | None,
+        drive: OperatorLike | Sequence[OperatorLike],
+        jumps: Sequence[OperatorLike] = (),
         time: float = 1.0,
         *,
-        observables: Any = "z_zz",
+        observables: ObservablesLike = "z_zz",
         virtual_nodes: int = 1,
     ) -> None:
         self.hamiltonian = hamiltonian
@@ -54,11 +62,11 @@ class LindbladReservoir(Reservoir):
 
     @property
     def num_qubits(self) -> int:  # type: ignore[override]
-        """The number of qubits of the widest operator."""
+        """The largest number of qubits that any of the operators acts on."""
         return self.flat_step().num_qubits
 
     def validate(self) -> None:
-        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        """Raise ``ValueError`` if a parameter is invalid."""
         check_real("time", self.time)
         super().validate()
 

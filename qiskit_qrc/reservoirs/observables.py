@@ -1,4 +1,4 @@
-"""What is read from a reservoir: named Hermitian operators, as sums of Pauli strings."""
+"""A reservoir's observables: named Hermitian operators, as sums of Pauli strings."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from itertools import combinations, product
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import scipy.linalg
@@ -19,6 +19,10 @@ from .._checks import as_floats, check_integer
 from .._resources import require_memory
 from .._typing import ComplexArray, RealArray
 from ..hamiltonians import as_hamiltonian, as_pauli_sum, majorana_products
+from ..hamiltonians.convert import OperatorLike
+
+#: The name of a set such as ``"z_zz"``, or operators; see :func:`resolve_observables`.
+ObservablesLike: TypeAlias = OperatorLike | Sequence[OperatorLike] | Mapping[str, OperatorLike]
 
 _NAMED_SETS = re.compile(
     r"bilinears|z|memory_z|z_zz|z_strings|probabilities|measured|paulis_[1-9]\d*"
@@ -31,14 +35,14 @@ _MOST_FEATURES = 4_000_000
 class Observables:
     """Observables ``O_i = Σ_j weights[i, j] paulis[j]``.
 
-    Backends measure the Pauli strings, and :meth:`combine` them.
+    Backends measure the Pauli strings, and :meth:`combine` forms the observables from them.
 
     Attributes:
         names: A distinct, readable name for each observable.
         paulis: The distinct Hermitian Pauli strings. They may carry a minus sign.
         weights: A real sparse matrix of shape ``(observables, strings)``.
-        share_shots: Whether the strings are all the products of Z on some qubits, in binary order,
-            and come from the same shots. Otherwise each string has shots of its own.
+        share_shots: Whether all strings are estimated from the same shots. They are then all the
+            products of Z on some qubits, in binary order. Otherwise each is sampled independently.
         measured: Whether they are the parities of the step's own measurements.
     """
 
@@ -72,13 +76,13 @@ class Observables:
 
     @cached_property
     def are_the_strings(self) -> bool:
-        """Whether observable i is just string i, as in every named set."""
+        """Whether ``weights`` is the identity, so that observable i is Pauli string i."""
         identity = scipy.sparse.eye_array(len(self))
         return bool(self.weights.shape == identity.shape and (self.weights != identity).nnz == 0)
 
 
 def pauli_entries(paulis: PauliList, skip: int = 0) -> tuple[np.ndarray, ComplexArray]:
-    """Return the column and the value of the one entry in each row of each string's matrix.
+    """Return the column and value of the nonzero entry in each row of each Pauli string's matrix.
 
     The first ``skip`` qubits, on which the strings must be the identity, are left out.
     """
@@ -90,13 +94,15 @@ def pauli_entries(paulis: PauliList, skip: int = 0) -> tuple[np.ndarray, Complex
     return rows ^ (x @ bits)[:, None], phases[:, None] * signs
 
 
-def resolve_observables(observables: Any, num_qubits: int, input_qubits: int = 1) -> Observables:
-    """Return what a reservoir's ``observables=`` stands for.
+def resolve_observables(
+    observables: ObservablesLike, num_qubits: int, input_qubits: int = 1
+) -> Observables:
+    """Return the operators that a reservoir's ``observables=`` argument selects.
 
     ===================  ===============================================================
-    ``"bilinears"``      all ``i m_p m_q``, in lexicographic order of ``p < q``
+    ``"bilinears"``      all Majorana bilinears ``i m_p m_q``, in order of ``p < q``
     ``"z"``              Z on each qubit
-    ``"memory_z"``       Z on each qubit that takes no input
+    ``"memory_z"``       Z on each memory qubit
     ``"z_zz"``           Z on each qubit, then ZZ on each pair
     ``"z_strings"``      all products of Z; column ``s - 1`` has the qubits set in ``s``
     ``"probabilities"``  the probability of each bit string, in Qiskit's order
@@ -109,7 +115,15 @@ def resolve_observables(observables: Any, num_qubits: int, input_qubits: int = 1
     Args:
         observables: One of the above.
         num_qubits: The number of qubits.
-        input_qubits: How many of the first ones take inputs, and are what ``"measured"`` measures.
+        input_qubits: The number of input qubits. ``"measured"`` measures these, and
+            ``"memory_z"`` leaves them out.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> qrc.reservoirs.resolve_observables("z_zz", num_qubits=2).names
+        ('Z0', 'Z1', 'Z0Z1')
+        >>> qrc.reservoirs.resolve_observables(["XI", "ZY"], num_qubits=2).names
+        ('X1', 'Y0Z1')
     """
     num_qubits = check_integer("num_qubits", num_qubits)
     input_qubits = check_integer("input_qubits", input_qubits)
@@ -124,7 +138,7 @@ def resolve_observables(observables: Any, num_qubits: int, input_qubits: int = 1
     if isinstance(observables, Mapping):
         given = list(observables.values())
     elif isinstance(observables, Sequence | ValuesView | PauliList) or _holds_labels(observables):
-        given = list(observables)
+        given = list(cast(Iterable[Any], observables))
     else:
         given = [observables]
     if not given:
@@ -142,7 +156,7 @@ def _holds_labels(observables: Any) -> bool:
 
 
 def check_set_name(name: str) -> None:
-    """Refuse a string that names no set of observables, without building the set."""
+    """Raise ``ValueError`` unless ``name`` is a named set of observables. Builds nothing."""
     if not _NAMED_SETS.fullmatch(name):
         raise ValueError(
             "observables must be 'bilinears', 'z', 'memory_z', 'z_zz', 'z_strings', "
@@ -152,7 +166,7 @@ def check_set_name(name: str) -> None:
 
 
 def check_feature_count(count: int, cause: str, remedy: str) -> None:
-    """Raise ``MemoryError`` if ``cause`` gives more features than are ever listed or computed."""
+    """Raise ``MemoryError``, naming ``cause`` and ``remedy``, if there are too many features."""
     if count > _MOST_FEATURES:
         raise MemoryError(
             f"{cause} gives {count:,} features, and the limit is {_MOST_FEATURES:,}: a readout "
@@ -170,7 +184,7 @@ def _require_listing(count: int, name: str, num_qubits: int) -> None:
 
 @lru_cache(maxsize=32)
 def _parities(name: str, num_qubits: int, read: int) -> Observables:
-    """Return a set that one measurement of the first ``read`` qubits gives."""
+    """Return a set that is computed from Z measurements of the first ``read`` qubits."""
     _require_listing(2**read, name, num_qubits)
     strings = np.arange(name != "probabilities", 2**read)
     z = np.zeros((len(strings), num_qubits), dtype=bool)

@@ -1,10 +1,10 @@
-"""Several reservoirs side by side."""
+"""Independent reservoirs whose features are concatenated."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from qiskit.circuit import Parameter, QuantumCircuit
 from sklearn.base import clone
 
@@ -17,21 +17,21 @@ from .step import unshared
 
 
 class ParallelReservoir(Reservoir):
-    """Independent reservoirs, whose features stand side by side as ``r0__Z0``, ``r1__Z0``, ….
+    """Independent reservoirs whose features are concatenated, as ``r0__Z0``, ``r1__Z0``, ….
 
-    Simulators run the parts apart, so the cost is their sum, and each has shot noise of its own.
-    Every part gets the same series, unless that has a channel for each input of each part: then
-    the channels are dealt out in order.
+    Simulators run each part separately, so the costs add, and the parts' shot noise is
+    independent. Every part receives the whole series. The exception is a series with exactly one
+    channel for each input of each part: its channels are assigned to the parts in order.
 
-    A parameter of the parts is set on all of them, so ``reservoir__g`` works in a search.
+    ``set_params(g=...)`` sets ``g`` on every part, so ``reservoir__g`` works in a search.
 
     Args:
-        reservoirs: The parts. A ``ParallelReservoir`` among them counts as its own parts.
+        reservoirs: The parts. A nested ``ParallelReservoir`` is flattened.
 
     Examples:
-        >>> from qiskit_qrc import IsingReservoir
-        >>> parts = [IsingReservoir(2, seed=seed, observables="z") for seed in range(2)]
-        >>> ParallelReservoir(parts).feature_names
+        >>> import qiskit_qrc as qrc
+        >>> parts = [qrc.IsingReservoir(2, seed=seed, observables="z") for seed in range(2)]
+        >>> qrc.ParallelReservoir(parts).feature_names
         ('r0__Z0', 'r0__Z1', 'r1__Z0', 'r1__Z1')
     """
 
@@ -41,7 +41,7 @@ class ParallelReservoir(Reservoir):
 
     @property
     def parts(self) -> list[Reservoir]:
-        """The reservoirs that run, of which none is parallel itself."""
+        """The parts, with nested parallel reservoirs flattened."""
         return [part for each in self.reservoirs for part in each.parts]
 
     def validate(self) -> None:
@@ -61,22 +61,22 @@ class ParallelReservoir(Reservoir):
 
     @property
     def num_qubits(self) -> int:  # type: ignore[override]
-        """The qubits of all the parts."""
+        """The total number of qubits."""
         return sum(int(part.num_qubits) for part in self.parts)
 
     @property
     def num_inputs(self) -> int:
-        """The inputs of all the parts."""
+        """The total number of input values in each step."""
         return sum(part.num_inputs for part in self.parts)
 
     @property
     def memory_qubits(self) -> int:
-        """The memory qubits of all the parts."""
+        """The total number of memory qubits."""
         return sum(part.memory_qubits for part in self.parts)
 
     @property
     def input_domain(self) -> tuple[float, float]:
-        """The interval of inputs that every part takes."""
+        """The interval of inputs that every part accepts."""
         lows, highs = zip(*(part.input_domain for part in self.parts), strict=True)
         return max(lows), min(highs)
 
@@ -93,37 +93,37 @@ class ParallelReservoir(Reservoir):
         return unshared(whole)
 
     def readout(self) -> Observables:
-        """Refuse: each part has observables of its own."""
+        """Raise ``ValueError``: call ``readout()`` on each of the :attr:`parts` instead."""
         raise ValueError("A ParallelReservoir is read part by part: use each of its parts.")
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        """The names of the parts' features, after ``r0__``, ``r1__`` and so on."""
+        """The parts' feature names, with the prefixes ``r0__``, ``r1__`` and so on."""
         self.count_features()
         parts = enumerate(self.parts)
         return tuple(f"r{index}__{name}" for index, part in parts for name in part.feature_names)
 
     def count_features(self) -> int:
-        """Return ``len(feature_names)`` without listing them."""
+        """Return ``len(feature_names)`` without building the names."""
         count = sum(part.count_features() for part in self.parts)
         check_feature_count(count, f"Reading {len(self.parts)} parts", FEWER_FEATURES)
         return count
 
-    def check_inputs(self, inputs: Any) -> RealArray:
-        """Return a series that every part takes, as doubles of shape ``(steps, num_inputs)``."""
+    def check_inputs(self, inputs: ArrayLike) -> RealArray:
+        """Validate a series, and return it as doubles of shape ``(steps, num_inputs)``."""
         pairs = zip(self.parts, self.split(check_series("inputs", inputs)), strict=True)
         return np.hstack([part.check_inputs(own) for part, own in pairs])
 
     def split(self, inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        """Return each part's share of inputs of shape ``(steps, channels)``."""
+        """Return the input channels of each part, from shape ``(steps, channels)``."""
         ends = np.cumsum([part.num_inputs for part in self.parts])
-        dealt = inputs.shape[1] == ends[-1]
-        return np.split(inputs, ends[:-1], axis=1) if dealt else [inputs] * len(ends)
+        one_each = inputs.shape[1] == ends[-1]
+        return np.split(inputs, ends[:-1], axis=1) if one_each else [inputs] * len(ends)
 
     def cache_key(self) -> Hashable:
-        """Return a value that changes with the parameters. It holds within one process only."""
+        """Return a hashable key of the parameters, valid within this process only."""
         return type(self), *(part.cache_key() for part in self.parts)
 
-    def _spread(self, inputs: NDArray[Any]) -> NDArray[Any]:
+    def _broadcast_channels(self, inputs: NDArray[Any]) -> NDArray[Any]:
         pairs = zip(self.parts, self.split(inputs), strict=True)
-        return np.hstack([part._spread(own) for part, own in pairs])
+        return np.hstack([part._broadcast_channels(own) for part, own in pairs])

@@ -1,4 +1,4 @@
-"""One time step as a flat, checked list of instructions: what every backend compiles."""
+"""One time step as a flat, validated list of instructions, which every backend compiles."""
 
 import math
 import operator
@@ -34,11 +34,11 @@ from qiskit.quantum_info import Kraus, Operator, SuperOp
 from .._typing import ComplexArray, Mask
 from ..circuits import EncodingGate, EvolutionGate, LindbladEvolution
 
-#: Instructions that are channels as they stand: Qiskit's ``Kraus``, and Aer's own and its errors.
+#: The instruction names of quantum channels: Kraus operators, superoperators and Aer errors.
 CHANNELS = ("kraus", "superop", "quantum_channel")
 #: Instructions that leave the state as it is.
 IDLE = ("barrier", "delay")
-#: Each bit doubles the branches that are followed.
+#: Each classical bit doubles the number of measurement outcomes that are simulated.
 _MOST_BITS = 16
 _MOST_LOOPED = 100_000
 _STANDARD = get_standard_gate_name_mapping()
@@ -63,9 +63,9 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 class Condition(NamedTuple):
-    """The classical bits that an ``if_test`` reads, and whether it holds for each of their values.
+    """The condition of an ``if_test``, as a truth table over the classical bits that it reads.
 
-    Entry ``Σ_j 2^j value_j`` of ``holds`` is for bit ``bits[j]`` having ``value_j``.
+    Entry ``Σ_j 2^j value_j`` of ``holds`` is the result when bit ``bits[j]`` has ``value_j``.
     """
 
     bits: tuple[int, ...]
@@ -73,7 +73,7 @@ class Condition(NamedTuple):
 
     @classmethod
     def of(cls, holds: Mask) -> "Condition":
-        """Return the condition for a truth table over all bits, without those that it ignores."""
+        """Return the condition for a truth table over all bits, dropping the irrelevant bits."""
         values, width = np.arange(len(holds)), len(holds).bit_length() - 1
         bits = tuple(bit for bit in range(width) if (holds != holds[values ^ 1 << bit]).any())
         return cls(bits, holds[values & ~sum(1 << bit for bit in bits) == 0])
@@ -96,14 +96,14 @@ class Placed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A step circuit with its composite instructions opened and its ``if_test`` blocks flattened.
+    """A step circuit with its composite instructions expanded and its ``if_test`` blocks flattened.
 
     Attributes:
         instructions: Gates, channels, resets and measurements, in order.
         num_qubits: The circuit's qubits.
         num_bits: Its classical bits, which are 0 at the start of each step.
         inputs: The parameters that take the inputs, in the order of the channels.
-        fed_back: Those that take features of the last row.
+        fed_back: The parameters that are set from the previous step's features.
     """
 
     instructions: tuple[Placed, ...]
@@ -116,7 +116,7 @@ class Step:
     def of(
         cls, circuit: QuantumCircuit, inputs: Sequence[Parameter], fed_back: Sequence[Parameter]
     ) -> "Step":
-        """Return the step of a circuit, or raise ``ValueError`` if it is not one."""
+        """Flatten and validate a circuit. Raise ``ValueError`` if it is not a valid step."""
         if circuit.num_clbits > _MOST_BITS:
             raise ValueError(
                 f"The step has {circuit.num_clbits} classical bits, and the limit is {_MOST_BITS}, "
@@ -129,7 +129,7 @@ class Step:
 
     @property
     def memory(self) -> tuple[int, ...]:
-        """The qubits that carry the past: all but those that are reset before they are used."""
+        """The memory qubits: all except those that are reset before their first use."""
         first = {
             qubit: each
             for each in reversed(self.instructions)
@@ -141,7 +141,7 @@ class Step:
 
     @property
     def encodings(self) -> list[tuple[int, type[EncodingGate]]]:
-        """Each encoding gate that takes an input as it is, with that input's channel."""
+        """The channel and class of each encoding gate whose argument is a bare input parameter."""
         return [
             (channel, type(each.operation))
             for each in self.instructions
@@ -193,17 +193,19 @@ def flatten(
                 yield from flatten(turn, on, into, holds)
         elif isinstance(operation, BoxOp):
             yield from flatten(operation.blocks[0], on, into, holds)
-        elif isinstance(opened := _open(operation, instruction.is_standard_gate()), QuantumCircuit):
-            yield from flatten(opened, on, into, holds)
+        elif isinstance(
+            expanded := _expand(operation, instruction.is_standard_gate()), QuantumCircuit
+        ):
+            yield from flatten(expanded, on, into, holds)
         elif (on or into) and (holds is None or holds.any()):
-            yield Placed(opened, on, into, condition if condition and condition.bits else None)
+            yield Placed(expanded, on, into, condition if condition and condition.bits else None)
 
 
 def unshared(circuit: QuantumCircuit) -> QuantumCircuit:
-    """Return a copy whose parameters can be bound without harm to the original.
+    """Return a deep copy, whose parameters can be bound without changing the original.
 
-    Qiskit's own copies share the custom gates inside control flow, and binding edits them. Each
-    block is also put on its instruction's own bits, without which Qiskit cannot draw it.
+    ``QuantumCircuit.copy`` shares the custom gates inside control flow, and binding changes them
+    in place. Each block is also moved onto its instruction's bits, which Qiskit needs to draw it.
     """
     copy = circuit.copy_empty_like()
     for instruction in circuit.copy().data:
@@ -235,8 +237,8 @@ def _both(one: Mask, other: Mask) -> Mask:
     return np.resize(one, size) & np.resize(other, size)
 
 
-def _open(operation: Any, standard: bool) -> Any:
-    """Return the checked operation, its exact form, or the circuit that it stands for."""
+def _expand(operation: Any, standard: bool) -> Any:
+    """Validate an operation, and return it, an exact replacement, or its definition."""
     name, values = operation.name, getattr(operation, "params", [])
     if not all(math.isfinite(value) for value in values if isinstance(value, float)):
         raise ValueError(f"The step has a {name!r} gate with a NaN or infinite angle.")
@@ -246,7 +248,7 @@ def _open(operation: Any, standard: bool) -> Any:
         if operation.is_parameterized():
             return LindbladEvolution(0 * total, 1.0, [(time, total)], label=operation.label)
         return EvolutionGate(total, float(time), operation.label)
-    # A subcircuit may have any name, so a name counts only where there is nothing to open.
+    # A subcircuit may have any name, so trust the name only if there is no definition.
     if hasattr(operation, "_quantum_error") or (name == "roerror" and operation.definition is None):
         return operation  # Aer has checked it
     if name in CHANNELS and operation.definition is None:
@@ -288,7 +290,7 @@ def channel_matrix(operation: Instruction) -> ComplexArray:
 
 
 def error_matrix(error: Any) -> ComplexArray:
-    """Return ``SuperOp(error).data`` of an Aer error, many times faster, by Kraus operators."""
+    """Return ``SuperOp(error).data`` of an Aer error, computed faster from its Kraus operators."""
     if not hasattr(error, "circuits"):  # a PauliError or a PauliLindbladError
         error = error.to_quantum_error()
     size, known, every = 2**error.num_qubits, {}, []
@@ -302,7 +304,7 @@ def error_matrix(error: Any) -> ComplexArray:
                 own = each.params if each.name == "kraus" else Kraus(each.operation).data
                 known[key] = np.array([one.compose(Operator(k), qubits).data for k in own])
             kraus = (known[key][:, None] @ kraus).reshape(-1, size, size)
-            if len(kraus) > size**2:  # fewer give the same channel
+            if len(kraus) > size**2:  # a channel needs at most size² Kraus operators
                 kraus = np.linalg.qr(kraus.reshape(len(kraus), -1)).R.reshape(-1, size, size)
         every.append(kraus.reshape(len(kraus), -1))
     flat = np.concatenate(every)

@@ -1,35 +1,38 @@
-"""A shallow reservoir that a device reads as it runs."""
+"""A shallow reservoir whose features come from mid-circuit measurements."""
 
 import math
-from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from .._checks import check_integer, check_real
-from ..circuits import EncodingGate
+from ..circuits.encoding import EncodingLike
 from .base import Reservoir
+from .observables import ObservablesLike
 
 
 class StreamingReservoir(Reservoir):
-    """Random one-qubit rotations and ZZ rotations on a line, read by measuring the input qubits.
+    """Random one-qubit and ZZ rotations on a line, with the input qubits measured in each step.
 
-    They are reset for the next input anyway, so one long circuit gives a row at every step. Along
-    the line, input and memory qubits alternate: four qubits with two inputs stand as 0, 2, 1, 3.
-    A ZZ rotation costs two two-qubit gates.
+    The input qubits are reset after the measurement, so one long circuit on a device gives a
+    feature row for every input. Input and memory qubits alternate along the line: four qubits
+    with two inputs are in the order 0, 2, 1, 3. A ZZ rotation compiles into two two-qubit gates.
 
     Args:
         num_qubits: The length of the line.
-        input_qubits: How many take the input and are measured. They give ``2^that - 1`` features.
-        layers: Each layer rotates every qubit, then applies ZZ rotations on the even bonds or, in
-            the next layer, on the odd ones. A last rotation turns the measured qubits.
-        seed: Picks the angles.
-        g: The standard deviation of the ZZ angles. Larger values mix faster, and forget sooner.
-
-    The other arguments are those of :class:`Reservoir`.
+        input_qubits: The number ``n`` of qubits that receive the input and are measured. They
+            give ``2^n - 1`` features.
+        layers: The number of layers. Each rotates every qubit, then applies ZZ rotations on the
+            even bonds or, in alternate layers, the odd ones. The input qubits are rotated once
+            more before they are measured.
+        seed: Seeds the angles.
+        g: The standard deviation of the ZZ angles. Larger values give a shorter memory.
+        observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
+        encoding: How an input sets the state of an input qubit; see :class:`Reservoir`.
 
     Examples:
-        >>> StreamingReservoir().feature_names
+        >>> import qiskit_qrc as qrc
+        >>> qrc.StreamingReservoir(num_qubits=4, input_qubits=2).feature_names
         ('c0', 'c1', 'c0c1')
     """
 
@@ -41,8 +44,8 @@ class StreamingReservoir(Reservoir):
         seed: int = 0,
         *,
         g: float = 1.0,
-        observables: Any = "measured",
-        encoding: str | type[EncodingGate] = "angle",
+        observables: ObservablesLike = "measured",
+        encoding: EncodingLike = "angle",
     ) -> None:
         self.num_qubits = num_qubits
         self.input_qubits = input_qubits
@@ -54,7 +57,7 @@ class StreamingReservoir(Reservoir):
         self.validate()
 
     def validate(self) -> None:
-        """Raise ``ValueError`` if the parameters describe no reservoir."""
+        """Raise ``ValueError`` if a parameter is invalid."""
         check_integer("layers", self.layers)
         check_real("g", self.g)
         super().validate()

@@ -1,4 +1,4 @@
-"""What is learned: functions of the inputs ``u_k``, with ``z_k = u_k - 1/2``."""
+"""Targets for a readout: functions ``y_k`` of the present and past inputs ``u_k, u_(k-1), …``."""
 
 from .standard import centered_product, delay, legendre, product, raw_product
 from .target import Factor, Target, Term

@@ -1,9 +1,10 @@
-"""The targets of the paper and of capacity measures."""
+"""Standard targets: delays, products of inputs and Legendre polynomials."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from numpy.typing import ArrayLike
 from scipy.special import eval_legendre
 
 from .._checks import as_floats, check_integer, check_real
@@ -12,27 +13,65 @@ from .target import Factor, Target, Term
 
 
 def delay(lag: int, *, channel: int = 0) -> Target:
-    """Return ``u_(k-lag)``. Lag 0 is the input that row ``k`` has just encoded."""
+    """Return the target ``y_k = u_(k-lag)``, which tests linear memory.
+
+    Args:
+        lag: The number of steps back. Lag 0 is the present input.
+        channel: The input channel.
+
+    Examples:
+        >>> from qiskit_qrc import targets
+        >>> targets.delay(1)([0.1, 0.2, 0.3]).tolist()  # inputs before the start count as 1/2
+        [0.5, 0.1, 0.2]
+    """
     return _product([Factor(_raw, lag, channel)], "u")
 
 
-def centered_product(*lags: Any) -> Target:
-    """Return ``z_k z_(k-lag)``, or for several lags ``z_k Π z_(k-s)`` (Eq. 14).
+def centered_product(*lags: int | Iterable[int]) -> Target:
+    """Return the target ``y_k = z_k Π_s z_(k-s)``, with ``z = u - 1/2`` (Eq. 14).
 
-    Here ``z = u - 1/2``, and lags are at least 1. Free reservoirs cannot learn these (Theorem 2).
+    Free fermions with bilinear observables cannot learn it (the no-go theorem, Theorem 2).
+
+    Args:
+        *lags: One or more distinct lags ``s``, each at least 1.
+
+    Examples:
+        >>> from qiskit_qrc import targets
+        >>> targets.centered_product(1, 4)
+        z[k] z[k-1] z[k-4]
     """
     return _product([Factor(_centered, lag) for lag in (0, *_past_lags(lags))], "z")
 
 
-def raw_product(*lags: Any) -> Target:
-    """Return ``u_k u_(k-lag)``, or for several lags ``u_k Π u_(k-s)``."""
+def raw_product(*lags: int | Iterable[int]) -> Target:
+    """Return the target ``y_k = u_k Π_s u_(k-s)``.
+
+    Args:
+        *lags: One or more distinct lags ``s``, each at least 1.
+
+    Examples:
+        >>> from qiskit_qrc import targets
+        >>> targets.raw_product(1)([1.0, 2.0, 3.0]).tolist()
+        [0.5, 2.0, 6.0]
+    """
     return _product([Factor(_raw, lag) for lag in (0, *_past_lags(lags))], "u")
 
 
-def product(functions: Mapping[int, Callable[[RealArray], Any]], *, channel: int = 0) -> Target:
-    """Return ``Π f(u_(k-lag))`` for ``{lag: f}``, with lag 0 the present input.
+def product(
+    functions: Mapping[int, Callable[[RealArray], ArrayLike]], *, channel: int = 0
+) -> Target:
+    """Return the target ``y_k = Π f(u_(k-lag))``, a product of functions of single inputs.
 
-    Each function takes and returns an array.
+    Args:
+        functions: Maps each lag to its function ``f``, which takes and returns an array. Lag 0 is
+            the present input.
+        channel: The input channel.
+
+    Examples:
+        >>> import numpy as np
+        >>> from qiskit_qrc import targets
+        >>> targets.product({0: np.sqrt, 1: np.square})([3.0, 4.0]).round(3).tolist()
+        [0.433, 18.0]
     """
     if not isinstance(functions, Mapping) or not functions:
         raise ValueError(f"functions must be a dict such as {{1: np.sin}}, got {functions!r}.")
@@ -42,9 +81,19 @@ def product(functions: Mapping[int, Callable[[RealArray], Any]], *, channel: int
 def legendre(
     degrees: Mapping[int, int], *, interval: tuple[float, float] = (0.0, 1.0), channel: int = 0
 ) -> Target:
-    """Return ``Π P_n(u_(k-lag))`` for ``{lag: n}``, with Legendre polynomials on ``interval``.
+    """Return the target ``y_k = Π P_n(u_(k-lag))``, a product of Legendre polynomials.
 
-    Distinct products are uncorrelated for inputs that are uniform on the interval.
+    Distinct products are uncorrelated if the inputs are i.i.d. and uniform on ``interval``.
+
+    Args:
+        degrees: Maps each lag to its degree ``n``. Lag 0 is the present input.
+        interval: The range of inputs that is mapped onto the polynomials' [-1, 1].
+        channel: The input channel.
+
+    Examples:
+        >>> from qiskit_qrc import targets
+        >>> targets.legendre({0: 1, 3: 2})
+        P1[k] P2[k-3]
     """
     if not isinstance(degrees, Mapping) or not degrees:
         raise ValueError(f"degrees must be a dict such as {{0: 1, 3: 2}}, got {degrees!r}.")

@@ -8,6 +8,7 @@ from operator import mul
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._checks import as_floats, check_integer, check_real, check_series
 from .._typing import RealArray
@@ -60,7 +61,22 @@ class Term:
 
 @dataclass(frozen=True, repr=False)
 class Target:
-    """``y_k``, a sum of terms. Targets add, subtract and multiply, with each other and numbers."""
+    """A target ``y_k``: a sum of products of functions of single inputs.
+
+    Build one with :func:`delay`, :func:`product` or the other functions of this module. Targets
+    can be added, subtracted and multiplied, with each other and with numbers. Call a target to
+    evaluate it on a series, or pass it to ``ExactMoments.performance``.
+
+    Attributes:
+        terms: The terms of the sum.
+        name: The formula that is printed.
+
+    Examples:
+        >>> from qiskit_qrc import targets
+        >>> target = 2 * targets.delay(0) + targets.delay(1)
+        >>> target, target([1.0, 2.0, 3.0]).tolist()
+        (2 u[k] + u[k-1], [2.5, 5.0, 8.0])
+    """
 
     terms: tuple[Term, ...]
     name: str = field(default="target", compare=False)
@@ -80,11 +96,11 @@ class Target:
         """The number of channels that a series needs."""
         return 1 + max((f.channel for term in self.terms for f in term.factors), default=0)
 
-    def __call__(self, inputs: Any) -> RealArray:
+    def __call__(self, inputs: ArrayLike) -> RealArray:
         """Return ``y_k`` for each row of a series, of shape ``(steps,)`` or ``(steps, channels)``.
 
-        The first :attr:`max_lag` rows reach back before the series. They use 1/2 for the missing
-        inputs, so leave them to the washout.
+        The first :attr:`max_lag` rows depend on inputs before the series, for which 1/2 is used.
+        Leave those rows out of a fit.
         """
         series = check_series("inputs", inputs)
         if series.shape[1] < self.channels:
