@@ -2,6 +2,12 @@
 
 from importlib.metadata import version as installed_version
 
+from numpy.typing import ArrayLike
+from sphinx.util.typing import stringify_annotation
+
+from qiskit_qrc._typing import ComplexArray, RealArray
+from qiskit_qrc.hamiltonians.convert import OperatorLike
+
 project = "qiskit-qrc"
 author = "The qiskit-qrc authors"
 copyright = author
@@ -20,15 +26,34 @@ nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 
 autodoc_default_options = {"members": True, "imported-members": True}
-autodoc_typehints = "none"
+autodoc_typehints = "description"
 autodoc_member_order = "bysource"
 napoleon_use_ivar = True
 
+#: Python expands an alias into its definition, which for these fills several lines. api.rst
+#: explains the names. An alias comes before those that it contains.
+TYPE_ALIASES = {
+    "OperatorLike": OperatorLike,
+    "ArrayLike": ArrayLike,
+    "RealArray": RealArray,
+    "ComplexArray": ComplexArray,
+}
+
+
+def shorten_types(app, domain, kind, content):
+    """Put the names of the aliases back into the argument types that autodoc has recorded."""
+    for name, alias in TYPE_ALIASES.items():
+        expanded = stringify_annotation(alias, "smart")
+        for types in app.env.current_document.autodoc_annotations.values():
+            types.update({key: text.replace(expanded, name) for key, text in types.items()})
+
+
+def skip_routing_methods(app, what, name, member, skipped, options):
+    """Leave out the metadata-routing methods that scikit-learn adds to every estimator."""
+    return skipped or (name.startswith("set_") and name.endswith("_request"))
+
 
 def setup(app):
-    """Leave out the metadata-routing methods that scikit-learn adds to every estimator."""
-
-    def skip(app, what, name, member, skipped, options):
-        return skipped or (name.startswith("set_") and name.endswith("_request"))
-
-    app.connect("autodoc-skip-member", skip)
+    app.connect("autodoc-skip-member", skip_routing_methods)
+    # autodoc writes the types into the page at the default priority, 500.
+    app.connect("object-description-transform", shorten_types, priority=400)
