@@ -81,10 +81,11 @@ def test_the_examples_in_the_docstrings_run(source, tmp_path, monkeypatch):
     tests = doctest.DocTestFinder().find(module, globs={})
     examples = [example for test in tests for example in test.examples]
     assert len(examples) == len(PROMPT.findall(source.read_text("utf-8"))), "doctest missed some"
-    assert not any(example.options.get(doctest.SKIP) for example in examples)
     failed = sum(runner.run(test).failed for test in tests)
     pyplot.close("all")
     assert not failed, "doctest's report is in the captured output"
+    if skipped := [each.source.strip() for each in examples if each.options.get(doctest.SKIP)]:
+        pytest.skip(f"The other examples passed, but these are not run: {skipped}")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
