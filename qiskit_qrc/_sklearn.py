@@ -1,7 +1,7 @@
-"""Living inside scikit-learn: its conventions, its private helpers, and who is calling.
+"""Integration with scikit-learn: its conventions, its private helpers, and call-stack checks.
 
-An estimator is not told that a search is scoring it, or that a ``Pipeline`` has transformed its
-rows. Only the frames of its callers show that.
+scikit-learn does not tell an estimator that a search is scoring it, or that a ``Pipeline`` has
+transformed its input. This module finds that out from the call stack.
 """
 
 import inspect
@@ -19,7 +19,7 @@ __all__ = ["check_feature_names_in"]
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-#: scikit-learn's common checks that a model of time series fails by its nature.
+#: The scikit-learn estimator checks that cannot hold for a time-series model, with the reasons.
 EXPECTED_FAILED_CHECKS = {
     "check_methods_sample_order_invariance": "Rows are consecutive time steps.",
     "check_methods_subset_invariance": "A row's features depend on the rows before it.",
@@ -29,11 +29,11 @@ OUTPUT_CONFIG = "_sklearn_output_config"
 
 
 class SearchStoppedError(BaseException):
-    """Ends a scikit-learn search or cross-validation whose data or device could not serve a fit.
+    """Stops a scikit-learn search or cross-validation when the data or the device is at fault.
 
-    scikit-learn turns any ``Exception`` into a score of NaN and goes on, and would name as best a
-    candidate that merely came first. So this, like ``KeyboardInterrupt``, is not one. With
-    ``error_score="raise"``, the error behind it is raised instead.
+    scikit-learn turns any ``Exception`` into a score of NaN and continues, and would then report
+    the first candidate as the best. So this derives from ``BaseException``, as
+    ``KeyboardInterrupt`` does. With ``error_score="raise"``, the original error is raised instead.
     """
 
 
@@ -53,7 +53,7 @@ def all_or_nothing(method: Method) -> Method:
 
 
 def unscorable(error: Exception) -> BaseException:
-    """Return what to raise for an error that is no fault of a search's candidate."""
+    """Return ``error``, or a :class:`SearchStoppedError` inside a search that would hide it."""
     if any(
         package == "sklearn" and frame.f_locals.get("error_score", "raise") != "raise"
         for package, frame in _callers()
@@ -65,7 +65,7 @@ def unscorable(error: Exception) -> BaseException:
 
 
 def refuse(message: str) -> NoReturn:
-    """Raise ``ValueError`` for rows that no candidate of a search could be scored on."""
+    """Raise ``ValueError`` for invalid data, or stop the scikit-learn search that is running."""
     raise unscorable(ValueError(message))
 
 
@@ -95,7 +95,7 @@ def warn(message: str) -> None:
 
 
 def _callers() -> Iterator[tuple[str, FrameType]]:
-    """Yield each frame, from that of the consumer outwards, with its top-level package."""
+    """Yield each frame of the call stack, innermost first, with its top-level package."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         yield frame.f_globals.get("__name__", "").partition(".")[0], frame

@@ -1,8 +1,8 @@
-"""What the estimators share: their settings, their feature map, and their format version."""
+"""The base class of the estimators: shared parameters, the feature map, and pickle versions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -11,7 +11,7 @@ from sklearn.pipeline import FeatureUnion
 from .._checks import check_integer, one_for_each
 from .._resources import require_memory
 from .._sklearn import is_behind_transformers
-from .._typing import RealArray
+from .._typing import MissingValues, RealArray
 from ..backends import Backend, resolve_backend
 from ..backends.base import check_reservoir
 from ..readout.ridge import require_readout_memory
@@ -21,40 +21,43 @@ from ..series.ranges import LEFT_OUT, SeenValues
 from ..series.tables import Rows, read_stretch
 from .feature_map import FeatureMap, FittedReservoir
 
-#: The version of what a pickled estimator holds. ``qiskit_qrc.load`` opens every earlier one.
+if TYPE_CHECKING:
+    from qiskit_aer import AerSimulator
+
+#: The version of the pickle format of estimators. ``qiskit_qrc.load`` opens every earlier one.
 FORMAT_VERSION = 1
 
 
 @dataclass(eq=False, repr=False)
 class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
-    """An estimator with the parameters that :class:`ReservoirTransformer` describes."""
+    """Base class of all estimators. :class:`ReservoirTransformer` documents its parameters."""
 
-    #: What ``reservoir=None`` stands for, and any window that replaces that of every backend.
+    #: The reservoirs for ``reservoir=None``, and a window that overrides the backend's, if any.
     _default: ClassVar[Callable[[int], list[SYKReservoir]]] = series_reservoirs
     _window: ClassVar[int | None] = None
 
-    reservoir: Any = None
-    backend: Any = "aer"
+    reservoir: Reservoir | Sequence[Reservoir] | FeatureUnion | None = None
+    backend: "Literal['aer', 'direct'] | Backend | AerSimulator" = "aer"
     input_range: tuple[float, float] | None = (0.25, 0.75)
-    missing_values: Any = field(default="auto", kw_only=True)
+    missing_values: MissingValues = field(default="auto", kw_only=True)
     delays: int = field(default=1, kw_only=True)
     feature_map_: FeatureMap = field(init=False)
 
     @property
     def reservoir_(self) -> Reservoir:
-        """The fitted estimator's own copy of the reservoir; of a list, a ``ParallelReservoir``."""
+        """The fitted copy of the reservoir. A list of them becomes a ``ParallelReservoir``."""
         return self._only().reservoir
 
     @property
     def backend_(self) -> Backend:
-        """The fitted estimator's own copy of the backend."""
+        """The fitted copy of the backend."""
         return self._only().backend
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. ``reservoir__g`` and ``backend__shots`` also work on the defaults.
+        """Set parameters, including nested ones such as ``reservoir__g`` and ``backend__shots``.
 
-        With ``reservoir=None``, a nested parameter edits the default for the channels that
-        ``fit`` meets. With a list it is set on each reservoir.
+        With ``reservoir=None``, a nested parameter changes the default reservoir that ``fit``
+        builds. With a list of reservoirs, it is set on each.
         """
         nested = {name.partition("__")[0] for name in params if "__" in name}
         reservoir = params.get("reservoir", self.reservoir)
@@ -76,25 +79,29 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         if (version := state.pop("_format_version", 0)) != FORMAT_VERSION:
             raise ValueError(
-                f"This estimator was pickled in format {version}, and the present one is "
-                f"{FORMAT_VERSION}. Open it with qiskit_qrc.load(path), of a release as new as it."
+                f"This estimator was pickled in format {version}, and this release uses format "
+                f"{FORMAT_VERSION}. Open the file with qiskit_qrc.load(path). If a newer release "
+                "wrote it, upgrade qiskit-qrc first."
             )
         super().__setstate__(state)
 
     def _only(self) -> FittedReservoir:
         if len(fitted := self.feature_map_.reservoirs) > 1:
-            raise AttributeError("This estimator reads several: see feature_map_.reservoirs.")
+            raise AttributeError(
+                "This estimator has several reservoirs, each with its own backend. They are in "
+                "feature_map_.reservoirs."
+            )
         return fitted[0]
 
     def _screen(self, series: list[Rows], outcome: str | None, first: bool = False) -> list[Rows]:
-        """Deal with codes as ``SeenValues.screen`` does, in the ``first`` rows or in later ones."""
+        """Apply ``SeenValues.screen`` to ``X``. With ``first``, ignore any earlier fit's values."""
         seen = SeenValues.none(series[0].values.shape[1]) if first else self.feature_map_.seen
         return seen.screen("X", series, self.missing_values, outcome)
 
     def _prepare(
         self, series: list[Rows], continued: bool, targets: int = 0, sample: RealArray | None = None
     ) -> FeatureMap:
-        """Return the untrained feature map, unless a readout of ``targets`` would be too large."""
+        """Return the untrained feature map, after checking that the fit has enough memory."""
         members = self._members(series[0].values.shape[1])
         rows, most = sum(map(len, series)), max(delays for *_, delays in members)
         features = sum(reservoir.count_features() * delays for _, reservoir, *_, delays in members)
@@ -106,7 +113,7 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
         return FeatureMap.prepare(members, series, continued, sample)
 
     def _members(self, channels: int) -> list[tuple[Any, ...]]:
-        """Return each reservoir's prefix, copies of it and its backend, input range and delays."""
+        """Return ``(name prefix, reservoir, backend, input_range, delays)`` for each reservoir."""
         delays = check_integer("delays", self.delays)
         given = or_default(self.reservoir, type(self)._default, channels)
         reservoirs = given if isinstance(given, list | tuple) and given else [given]
@@ -141,7 +148,7 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
         return members
 
     def _features(self, series: list[Rows], several: bool, history: Any) -> list[RealArray]:
-        """Return the features of each series, after its history if it has one. Refuse codes."""
+        """Return each series' features, given its history. Raise on missing-value codes."""
         fitted, seen = self.feature_map_, self.feature_map_.seen
         batch = several and (history is None or (isinstance(history, list) and not history))
         each = several and not batch
@@ -173,13 +180,15 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
         try:
             rows = read_stretch(self, "history", history)
         except ValueError as error:
-            raise ValueError(f"history must be earlier rows of X's channels. {error}") from None
+            raise ValueError(
+                f"history must be earlier rows with the columns of X. {error}"
+            ) from None
         known, bare = self.feature_map_.timeline, Rows.of(rows.values)
         # Rows that repeat the training series have been transformed already.
         if is_behind_transformers(self) and (not known or known.locate("", bare) is None):
             raise ValueError(
-                "A Pipeline passes history= on without transforming it, as it does X. Transform "
-                "both, as in pipeline[-1].predict(pipeline[:-1].transform(X), "
+                "A Pipeline transforms X but not history=. Transform both yourself, "
+                "as in pipeline[-1].predict(pipeline[:-1].transform(X), "
                 "history=pipeline[:-1].transform(earlier))."
             )
         return self.feature_map_.seen.screen("history", [rows], self.missing_values, LEFT_OUT)[0]

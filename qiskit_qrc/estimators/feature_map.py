@@ -1,4 +1,8 @@
-"""What an estimator fits before its readout: scaling, reservoirs, backends, and the rows' past."""
+"""The feature map of an estimator: input scaling, reservoirs, backends, and their states.
+
+A *fresh start* is the steady state for the mean training input. With ``delays=d``, each output row
+concatenates the last d feature rows. To *fork* a state is to copy it with independent shot noise.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,18 +17,18 @@ from ..series.ranges import InputMap, SeenValues, Span
 from ..series.tables import Rows, stacked
 from ..series.timeline import Timeline, find_past
 
-#: The automatic washout is judged on so many first rows, and the memory on so many.
+#: The numbers of rows from which the automatic washout and the memory are estimated.
 _WASHOUT_ROWS, _MEMORY_ROWS = 100_000, 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class DelayedState:
-    """A backend's state, with the feature rows that the next rows reach back to.
+    """A backend's state, with the earlier feature rows that ``delays`` needs.
 
     Attributes:
         inner: The backend's state.
-        earlier: The last ``delays - 1`` feature rows, oldest first, or all that there are.
-        row: How many training rows led here from the start, if no other rows did.
+        earlier: Up to the last ``delays - 1`` feature rows, oldest first.
+        row: The position in the training series, or ``None`` once other rows have been run.
     """
 
     inner: ReservoirState
@@ -40,15 +44,17 @@ States: TypeAlias = tuple[State, ...]
 
 @dataclass(frozen=True, eq=False)
 class FittedReservoir:
-    """One reservoir of a feature map, with private copies of itself and of its backend.
+    """One reservoir of a feature map, with its own copies of the reservoir and the backend.
 
     Attributes:
-        prefix: What stands before the names of its features.
+        prefix: The prefix of its feature names.
+        input_map: The fitted input scaling.
         start: The initial state: the fixed point for the mean training input.
         end: The state after the training series.
-        settings: Those of the reservoir and the backend, for which alone a fit holds.
-        measured: The training features, if they were paid for. Those rows never run again.
-        delays: How many feature rows stand side by side. ``measured`` holds each only once.
+        settings: The parameters of the reservoir and of the backend at the time of the fit.
+        measured: The training features, without delays. They are kept only for a paid backend, so
+            that those rows are never run again.
+        delays: The number of consecutive feature rows in each output row.
     """
 
     prefix: str
@@ -62,7 +68,7 @@ class FittedReservoir:
     delays: int = 1
 
     def run(self, values: RealArray, state: State) -> tuple[RealArray, State]:
-        """Return the features of rows that meet the reservoir in ``state``, and the next state."""
+        """Run rows from ``state``, and return their features and the final state."""
         result = self.backend.run(self.reservoir, self.inputs(values), state=_backend_state(state))
         if not isinstance(state, DelayedState):
             return result.features, result.state
@@ -71,9 +77,9 @@ class FittedReservoir:
         return features, DelayedState(result.state, earlier)
 
     def advance(self, state: State, values: RealArray, measured: RealArray) -> State:
-        """Return the state after some rows, of which the first may have been ``measured``.
+        """Return the state after ``values``. ``measured`` has known features of the first rows.
 
-        Under rewinding this runs only those of the last ``delays - 1`` rows that were not.
+        With a window, this runs only those of the last ``delays - 1`` rows that are not known.
         """
         if not isinstance(state, DelayedState):
             return self._skip(state, values)
@@ -84,11 +90,11 @@ class FittedReservoir:
         return self.run(values[first:], state)[1] if first < len(values) else state
 
     def fork(self, state: State, branch: int) -> State:
-        """Return the same state with shot noise of its own."""
+        """Return a copy of ``state`` with independent shot noise for each ``branch``."""
         return _with_backend_state(state, self.backend.fork(_backend_state(state), branch))
 
     def start_after(self, other: State) -> State:
-        """Return the initial state with the shot noise that follows ``other``."""
+        """Return the initial state, with a shot-noise generator that continues from ``other``."""
         inner = self.backend.with_noise_after(_backend_state(self.start), _backend_state(other))
         return _with_backend_state(self.start, inner)
 
@@ -96,31 +102,32 @@ class FittedReservoir:
         if not len(values):
             return state
         state = self.backend.state_after(self.reservoir, self.inputs(values), state=state)
-        # Nothing was drawn under rewinding, and the next rows must not repeat earlier noise.
+        # With a window no shots were drawn, so fork to keep the next rows from repeating noise.
         return state if self.backend.window is None else self.backend.fork(state, len(values))
 
     def inputs(self, values: RealArray) -> RealArray:
-        """Return the backend's inputs, unless a setting has been edited since the fit."""
+        """Return the scaled inputs. Raise ``ValueError`` if a setting changed since the fit."""
         owners: tuple[Any, Any] = self.reservoir, self.backend
         for owner, settings in zip(owners, self.settings, strict=True):
             for name, value in settings.items():
                 now = (vars(owner) if name in vars(owner) else owner.get_params(False))[name]
                 if now is not value and not np.array_equal(now, value):
                     raise ValueError(
-                        f"The fit holds for {name}={value!r:.60}, which is now {now!r:.60}. Set it "
-                        "back, or set it on the estimator and refit."
+                        f"The model was fitted with {name}={value!r:.60}, which is now "
+                        f"{now!r:.60}. Set it back, or set it on the estimator and refit."
                     )
         return self.input_map(values)
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureMap:
-    """From rows to their features, for one reservoir or several side by side. It never changes.
+    """An immutable map from input rows to the concatenated features of one or more reservoirs.
 
     Attributes:
+        reservoirs: The fitted reservoirs.
         training: The values of each training series.
-        timeline: Where the training rows lie in time. Several series have no one end, and none.
-        seen: The training values, against which codes for missing values are judged.
+        timeline: The position of the training rows in time, or ``None`` for several series.
+        seen: A summary of the training values, for detecting missing-value codes.
     """
 
     reservoirs: tuple[FittedReservoir, ...]
@@ -134,7 +141,7 @@ class FeatureMap:
     ) -> "FeatureMap":
         """Fit the scaling and the initial states to the series, or to ``sample``. No row is run.
 
-        If there is one series and it can be ``continued``, other rows are located against it.
+        ``continued`` says that there is one series, which later rows may continue.
         """
         series = [replace(rows, values=rows.values.copy()) for rows in series]
         timeline = Timeline.of("X", series[0]) if continued else None
@@ -153,7 +160,7 @@ class FeatureMap:
         return cls(tuple(fitted), tuple(rows.values for rows in series), timeline, known)
 
     def train(self) -> tuple["FeatureMap", RealArray]:
-        """Run the training rows. Return the map that continues them, and all their features."""
+        """Run the training rows. Return the map with its final states, and their features."""
         fitted, parts = [], []
         for each in self.reservoirs:
             if self.timeline is None:
@@ -170,7 +177,7 @@ class FeatureMap:
         return replace(self, reservoirs=tuple(fitted)), _side_by_side(parts)
 
     def extended(self, series: list[Rows], continued: bool) -> tuple["FeatureMap", RealArray]:
-        """Run further training rows, which continue the series or are series of their own."""
+        """Run more training rows: the next rows if ``continued``, and otherwise separate series."""
         if (timeline := self.timeline) and continued:
             timeline = timeline.extended("X", series[0])
             features, ends = self.run(series[0].values, self.end)
@@ -206,34 +213,34 @@ class FeatureMap:
 
     @property
     def delays(self) -> int:
-        """The most feature rows that stand side by side."""
+        """The largest ``delays`` of any reservoir."""
         return max(each.delays for each in self.reservoirs)
 
     @property
     def costs_money(self) -> bool:
-        """Whether any run is paid for."""
+        """Whether any of the backends costs money to run."""
         return any(each.backend.costs_money for each in self.reservoirs)
 
     def washout(self) -> int:
-        """Return :meth:`memory`, but no more than leaves a training series most of its rows."""
+        """Return the automatic washout: :meth:`memory`, capped for a short training series."""
         rows = max(self.training, key=len)[:_WASHOUT_ROWS]
         own = self._forgetting(rows)
         return max(own, min(own + self.delays - 1, len(rows) // 3))
 
     def memory(self) -> int:
-        """Return the rows in which the slowest reservoir forgets a thousandfold, up to 1000.
+        """Return the steps in which the effect of the initial state falls 1000-fold, up to 1000.
 
-        The earlier rows that ``delays`` keeps come on top, here and in :meth:`reach`.
+        The slowest reservoir counts. ``delays - 1`` is added, here and in :meth:`reach`.
         """
         rows = max(self.training, key=len)[:_MEMORY_ROWS]
         return self._forgetting(np.resize(rows, (_MEMORY_ROWS, rows.shape[1]))) + self.delays - 1
 
     def reach(self) -> int:
-        """Return the rows in which an input's trace falls tenfold: a third of :meth:`memory`."""
+        """Return the steps in which an input's effect falls tenfold: a third of :meth:`memory`."""
         return -(-(self.memory() - self.delays + 1) // 3) + self.delays - 1
 
     def excess(self, values: RealArray) -> RealArray:
-        """Return how far each row lies in saturation, as a share of the training range."""
+        """Return how far each row is outside the training range, as a fraction of its width."""
         return np.asarray(np.max([r.input_map.excess(values) for r in self.reservoirs], axis=0))
 
     def split(self, features: RealArray) -> list[RealArray]:
@@ -241,7 +248,7 @@ class FeatureMap:
         return np.split(features, np.cumsum(list(map(len, self.training)))[:-1])
 
     def features(self, rows: Rows, history: Rows | None = None) -> RealArray:
-        """Return a row of features for each row, with the past that the rules of time give it."""
+        """Return the features of ``rows``, after the past that :func:`find_past` gives them."""
         row, past = find_past(self.timeline, rows, history, self.memory)
         known, parts = None if len(past) else self.timeline, []
         repeated = known.repeats(row, rows.values) if known and row is not None else 0
@@ -260,7 +267,7 @@ class FeatureMap:
     def batch_features(self, series: Sequence[Rows], branch: int = 0) -> list[RealArray]:
         """Return the features of several series, each from a fresh start, run as one batch.
 
-        Each ``branch`` has shot noise of its own.
+        Each ``branch`` has independent shot noise.
         """
         values, by_reservoir = [rows.values for rows in series], []
         again = [*map(len, values)] == [*map(len, self.training)] and self.timeline is None
@@ -279,23 +286,23 @@ class FeatureMap:
         return [_side_by_side(parts) for parts in zip(*by_reservoir, strict=True)]
 
     def states_before(self, rows: Rows, history: Rows | None = None) -> States:
-        """Return the states in which the reservoirs meet ``rows``, of which there may be none."""
+        """Return the reservoirs' states just before ``rows``, which may be empty."""
         row, past = find_past(self.timeline, rows, history, self.memory)
         return self.advance(tuple(self._state_at(each, row) for each in self.reservoirs), past)
 
     def run(self, values: RealArray, states: States) -> tuple[RealArray, States]:
-        """Return the features of rows that meet the reservoirs in ``states``, and the next ones."""
+        """Run rows from ``states``, and return their features and the final states."""
         pairs = zip(self.reservoirs, states, strict=True)
         features, ends = zip(*(each.run(values, state) for each, state in pairs), strict=True)
         return _side_by_side(features), ends
 
     def advance(self, states: States, values: RealArray) -> States:
-        """Return the states after some rows. Under rewinding only ``delays`` makes any run."""
+        """Return the states after ``values``. With a window, only rows for ``delays`` are run."""
         pairs = zip(self.reservoirs, states, strict=True)
         return tuple(self._advance(each, state, values) for each, state in pairs)
 
     def fork(self, states: States, branch: int) -> States:
-        """Return the same states with shot noise of their own."""
+        """Return copies of ``states`` with independent shot noise for each ``branch``."""
         pairs = zip(self.reservoirs, states, strict=True)
         return tuple(each.fork(state, branch) for each, state in pairs)
 
@@ -303,20 +310,20 @@ class FeatureMap:
         return max(r.backend.washout(r.reservoir, r.input_map(values)) for r in self.reservoirs)
 
     def _state_at(self, each: FittedReservoir, row: int | None) -> State:
-        if row is None or self.timeline is None:  # these must not repeat the training shot noise
+        if row is None or self.timeline is None:  # a fresh start, with new shot noise
             return each.start_after(each.end)
         if row == self.timeline.steps:
             return each.end
         return self._advance(each, each.start, self.timeline.before(row).values)
 
     def _advance(self, each: FittedReservoir, state: State, values: RealArray) -> State:
-        """Advance one reservoir, taking the training rows that were paid for as they were."""
+        """Advance one reservoir, reusing the stored features of paid training rows."""
         if not len(values):
             return state
         if not isinstance(state, DelayedState):
             return each.advance(state, values, values[:0])
         paid, row = state.earlier[:0], state.row
-        # Of several series, only the beginning says which one the rows repeat.
+        # With several training series, a repeat can be identified only from its first row on.
         if each.measured is not None and row is not None and (self.timeline or not row):
             for series, measured in zip(self.training, self.split(each.measured), strict=True):
                 same = series[row : row + len(values)]
@@ -326,14 +333,14 @@ class FeatureMap:
 
 
 class Stepper:
-    """Takes several series through a feature map, one row of each at a time."""
+    """Advances several series through a feature map together, one time step per call."""
 
     def __init__(self, feature_map: FeatureMap, states: Sequence[States]) -> None:
         self._streams, self._steps = [], []
         for each, starts in zip(feature_map.reservoirs, zip(*states, strict=True), strict=True):
             each.inputs(feature_map.training[0][:0])
             stream = each.backend.stream(each.reservoir, [*map(_backend_state, starts)])
-            # Saturated inputs can always be encoded, and a check would cost a tenth of a step.
+            # Clipped inputs are always valid, so skip the check, which costs a tenth of a step.
             step = stream.step if each.input_map.input_range is None else stream.advance
             line = _DelayLine([s.earlier for s in starts], each.delays) if each.delays > 1 else None
             self._streams.append((stream, line))
@@ -383,17 +390,16 @@ def _backend_state(state: State) -> ReservoirState:
 
 
 def _with_backend_state(state: State, inner: ReservoirState) -> State:
-    """Return ``state`` with another backend's part."""
+    """Return ``state`` with its backend state replaced by ``inner``."""
     return (
         DelayedState(inner, state.earlier, state.row) if isinstance(state, DelayedState) else inner
     )
 
 
 def _with_delays(features: RealArray, delays: int, earlier: RealArray | None = None) -> RealArray:
-    """Return each row beside those before it, of which the first are among ``earlier``.
+    """Return ``[row k, row k-1, …]`` for each row k. ``earlier`` has the rows before the first.
 
-    The order is row k, row k-1, and so on. A series' first row stands in for the rows before it,
-    which no backend then has to run.
+    At the start of a series the first row is repeated, so that no extra rows need to be run.
     """
     if delays == 1:
         return features
@@ -403,7 +409,7 @@ def _with_delays(features: RealArray, delays: int, earlier: RealArray | None = N
 
 
 def _last_rows(count: int, *parts: RealArray) -> RealArray:
-    """Return a copy of the last ``count`` rows, one or more, of consecutive parts."""
+    """Return a copy of the last ``count`` rows of the stacked parts. ``count`` is at least 1."""
     return np.vstack([part[-count:] for part in parts])[-count:]
 
 

@@ -1,9 +1,10 @@
-"""A reservoir without memory, for tables whose rows stand in no order."""
+"""Estimators without memory, for tables whose rows have no order."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -23,7 +24,7 @@ class _Memoryless(ReservoirEstimator):
     _default = tabular_reservoirs
     _window = 1
 
-    delays: int = field(default=1, init=False)  # no row is earlier than another
+    delays: int = field(default=1, init=False)  # rows have no order, so this is not a parameter
 
     def _read(self, X: Any, outcome: str | None, first: bool = False) -> Rows:
         return self._screen([Rows.of(read_table(self, "X", X, reset=first))], outcome, first)[0]
@@ -37,21 +38,45 @@ class _Memoryless(ReservoirEstimator):
 
 
 class MemorylessTransformer(TransformerMixin, _Memoryless):  # type: ignore[misc]
-    """The features of :class:`QuantumExtremeLearningMachine`, to put before any other model."""
+    """Turns each row of a table into reservoir features that depend on that row alone.
+
+    These are the features of :class:`QuantumExtremeLearningMachine`, for use with any other model.
+
+    Args:
+        reservoir: A reservoir, a list of them, or ``None`` for
+            :func:`~qiskit_qrc.estimators.tabular_reservoirs`.
+        backend: ``"aer"``, ``"direct"`` (the same numbers, much faster), a backend object, or an
+            ``AerSimulator``.
+        input_range: The interval onto which each channel's training range is mapped. Later values
+            outside it are clipped. ``None`` passes inputs unchanged.
+        missing_values: The numbers that stand for a missing value, such as ``-999``. ``"auto"``
+            detects values far from all others, and ``None`` treats every value as real.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.linear_model import RidgeClassifier
+        >>> from sklearn.pipeline import make_pipeline
+        >>> X, y = load_iris(return_X_y=True)
+        >>> features = qrc.MemorylessTransformer(qrc.SYKReservoir(4, input_qubits=4), "direct")
+        >>> model = make_pipeline(features, RidgeClassifier(1e-3)).fit(X[::2], y[::2])
+        >>> model.score(X[1::2], y[1::2]) > 0.9
+        True
+    """
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the scaling. ``y`` is ignored."""
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Fit the input scaling on ``X`` of shape ``(rows, columns)``. ``y`` is ignored."""
         self._train(self._read(X, LEFT_OUT, first=True).values)
         return self
 
     @all_or_nothing
-    def fit_transform(self, X: Any, y: Any = None) -> RealArray:
-        """Fit, and return the training rows' features from the same run."""
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> RealArray:
+        """Do :meth:`fit` and return the features of ``X``, running the reservoir only once."""
         return self._train(self._read(X, None, first=True).values)
 
-    def transform(self, X: Any) -> RealArray:
-        """Return each row's features, which depend on that row alone."""
+    def transform(self, X: ArrayLike) -> RealArray:
+        """Return features of shape ``(rows, features)``."""
         check_is_fitted(self)
         return self._run(self._read(X, None))
 
@@ -60,21 +85,40 @@ class MemorylessTransformer(TransformerMixin, _Memoryless):  # type: ignore[misc
 
 @dataclass(eq=False, repr=False)
 class QuantumExtremeLearningMachine(ReadoutRegressor, _Memoryless):
-    """A regressor for tables: each row is encoded on a fresh register, evolved once, and read.
+    """A regressor for tables whose rows have no order.
 
-    It is the rewinding protocol with ``window=1``, whatever window the backend has. For labels,
-    put :class:`MemorylessTransformer` before any classifier.
-    The other arguments, and ``feature_map_``, are as in :class:`ReservoirTransformer`.
+    Each row is encoded on newly prepared qubits, evolved once and measured: the backend's
+    ``window`` is set to 1. A ridge regression is fitted on the features. For classification, put
+    :class:`MemorylessTransformer` before any classifier.
 
     Args:
-        reservoir: ``None`` is :func:`~qiskit_qrc.estimators.tabular_reservoirs`.
-        ridge: The penalty that is added to the features' covariance. ``"auto"`` takes the one with
-            the least error when each training row in turn is left out.
-        linear: First fit a linear term in the unsaturated row, as :class:`ReservoirRegressor` does.
+        reservoir: A reservoir, a list of them, or ``None`` for
+            :func:`~qiskit_qrc.estimators.tabular_reservoirs`.
+        backend: ``"aer"``, ``"direct"`` (the same numbers, much faster), a backend object, or an
+            ``AerSimulator``.
+        input_range: The interval onto which each channel's training range is mapped. Later values
+            outside it are clipped. ``None`` passes inputs unchanged.
+        missing_values: The numbers that stand for a missing value, such as ``-999``. ``"auto"``
+            detects values far from all others, and ``None`` treats every value as real.
+        ridge: The penalty that is added to the features' covariance. ``"auto"`` chooses it by
+            leave-one-out cross-validation.
+        linear: Whether to fit a linear term in the unclipped row first, and the features to its
+            residuals. Use ``False`` to measure the reservoir alone.
 
     Attributes:
         ridge_: The penalty that was used.
-        readout_: All the weights.
+        readout_: All fitted weights, including those of the linear term.
+        feature_map_: As in :class:`ReservoirTransformer`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import qiskit_qrc as qrc
+        >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+        >>> y = X[:, 0] * X[:, 1]
+        >>> reservoir = qrc.SYKReservoir(4, input_qubits=4)
+        >>> model = qrc.QuantumExtremeLearningMachine(reservoir, "direct").fit(X[:150], y[:150])
+        >>> round(model.score(X[150:], y[150:]), 1)
+        1.0
     """
 
     ridge: float | Literal["auto"] = "auto"
@@ -82,8 +126,8 @@ class QuantumExtremeLearningMachine(ReadoutRegressor, _Memoryless):
     delays: int = field(default=1, init=False)
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit on ``X`` of shape ``(rows, channels)`` and ``y`` of ``(rows,)`` or more columns."""
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit on ``X`` of shape ``(rows, columns)``, and one or more targets for each row."""
         (rows,), (targets,) = self._read_pairs(X, y, first=True)
         self._begin(y)
         values, wanted = (r.values[~(rows.coded | targets.coded)] for r in (rows, targets))
@@ -98,13 +142,13 @@ class QuantumExtremeLearningMachine(ReadoutRegressor, _Memoryless):
         self.ridge_ = float(readout.ridge[0])
         return self
 
-    def predict(self, X: Any) -> RealArray:
+    def predict(self, X: ArrayLike) -> RealArray:
         """Return a prediction for each row."""
         check_is_fitted(self)
         return self._run(self._read(X, None))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R² of :meth:`predict`, which is ``1 - NMSE``."""
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R² of :meth:`predict`, with an optional weight for each row."""
         check_is_fitted(self)
         pairs = self._read_pairs(X, y, first=False)
         return self._r2(pairs, self._run(pairs[0][0]), sample_weight)

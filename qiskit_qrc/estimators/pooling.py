@@ -1,4 +1,4 @@
-"""From whole sequences to one row each: time scales before the reservoir, and pooling after it."""
+"""Reduce each sequence to one row: time scales before the reservoir, and pooling after it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,23 +11,23 @@ from .._typing import RealArray
 from ..series.ranges import Span
 from ..series.tables import Rows, stacked
 
-#: What each pooling reads, and how many numbers that makes of each column.
+#: The pooling methods, and the number of statistics that each takes of a column.
 POOLINGS = {"shape": 8, "mean": 1, "last": 1, "both": 2}
-#: The parts of a sequence that have a mean of their own.
+#: The number of equal parts of a sequence that ``pooling="shape"`` averages separately.
 _PARTS = 4
-#: Below these, a change of a channel whose range is [-1, 1] and a pooled spread may be rounding.
+#: Smaller changes (of a channel scaled to [-1, 1]) and pooled standard deviations may be rounding.
 _LEAST_CHANGE, _LEAST_SPREAD = 1e-4, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class TimeScales:
-    """Makes several series of one sequence: its averages over some rows, and their changes.
+    """Turns each sequence into several series: its block averages, and their differences.
 
     Attributes:
-        scales: The rows that are averaged, for each series of averages.
-        changes: The same for each series of changes, with the range of those in training.
-        span: The training range of each channel. Changes are mapped onto it, so that one scaling
-            and one run of the backend serve all the series.
+        scales: The block length of each series of averages.
+        changes: The block length of each series of differences, with their training range.
+        span: The training range of each channel. Differences are mapped onto it, so that all
+            series share one input scaling and one backend run.
     """
 
     scales: tuple[int, ...]
@@ -76,21 +76,21 @@ def averaged(rows: Rows, scale: int) -> Rows:
 
 
 def pool(rows: RealArray, pooling: str) -> RealArray:
-    """Return one row for all of ``rows``: the first statistic of every column, then the next."""
+    """Summarise each column over time. The result is ordered by statistic, then by column."""
     if pooling != "shape":
         means = [] if pooling == "last" else [rows.mean(axis=0)]
         return np.concatenate(means if pooling == "mean" else [*means, rows[-1]])
-    # A row that straddles two parts is shared between them, so that any length will do.
+    # A row that straddles two parts is shared between them, so that any length works.
     steps, ends = np.arange(len(rows)), np.linspace(0, len(rows), _PARTS + 1)
     weights = np.diff(np.clip(ends[:, None] - steps, 0, 1), axis=0) * (_PARTS / len(rows))
-    # np.quantile gives the same, but takes longer than the reservoir did.
+    # np.quantile gives the same result, but is slower than running the reservoir.
     ranks = np.array([0, 0.25, 0.75, 1]) * (len(rows) - 1)
     quantiles = np.maximum(1 - np.abs(ranks[:, None] - steps), 0) @ np.sort(rows, axis=0)
     return np.concatenate([weights @ rows, quantiles], axis=None)
 
 
 def noise_shares(steps: float, pooling: str) -> RealArray:
-    """Return, roughly, how much of one row's noise variance each statistic of :func:`pool` has."""
+    """Return the approximate noise variance of each :func:`pool` statistic, relative to a row's."""
     extreme, quartile = 1 / (1 + np.log(steps)), 1.9 / steps  # as for a normal distribution
     shape = [*[_PARTS / steps] * _PARTS, extreme, quartile, quartile, extreme]
     shares = {"shape": shape, "mean": [1 / steps], "last": [1], "both": [1 / steps, 1]}
@@ -99,7 +99,7 @@ def noise_shares(steps: float, pooling: str) -> RealArray:
 
 @dataclass(frozen=True, eq=False)
 class Standardizer:
-    """``weight * tanh((x - mean) / spread)``, in which no column and no outlier outweighs all."""
+    """Maps each column to ``weight * tanh((x - mean) / spread)``, so that none dominates."""
 
     mean: RealArray
     spread: RealArray
@@ -107,10 +107,10 @@ class Standardizer:
 
     @classmethod
     def of(cls, pooled: RealArray, noise: Any = 0) -> "Standardizer":
-        """Return the map for the training rows, and the variance of each column's shot noise."""
+        """Fit the map on the training rows. ``noise`` is each column's shot-noise variance."""
         spread = np.hypot(pooled.std(axis=0), _LEAST_SPREAD)
-        # Thousands of columns of magnified noise would drown the rest. A high power also silences
-        # those whose spread exceeds the noise by chance.
+        # Standardising amplifies columns that are mostly shot noise, so weight each by its signal
+        # fraction. The fourth power also suppresses those that exceed the noise only by chance.
         signal = np.maximum(1 - noise / spread**2, 0)
         return cls(pooled.mean(axis=0), spread, signal**4 / np.sqrt(len(spread)))
 
@@ -125,7 +125,7 @@ def _changes(rows: Rows, span: Span) -> RealArray:
 
 
 def _check_scales(name: str, scales: Any) -> tuple[int, ...] | None:
-    """Return distinct rising scales, or ``None`` for ``"auto"``."""
+    """Return the scales sorted and without duplicates, or ``None`` for ``"auto"``."""
     if isinstance(scales, str) and scales == "auto":
         return None
     if isinstance(scales, str) or not isinstance(scales, Iterable):

@@ -1,10 +1,11 @@
 """A reservoir with a ridge readout, as a scikit-learn regressor."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_auto, check_flag, check_integer, check_real
 from .._sklearn import OUTPUT_CONFIG, all_or_nothing
-from .._typing import Mask, RealArray
+from .._typing import Mask, OneOrMoreSeries, RealArray
 from ..readout.ridge import Readout, RidgeAccumulator, Sums, block_sums, fit_readout
 from ..series.ranges import LEFT_OUT, SeenValues, shadow_of
 from ..series.tables import (
@@ -32,19 +33,19 @@ Pairs: TypeAlias = tuple[list[Rows], list[Rows]]
 
 
 class ReadoutRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator):  # type: ignore[misc]
-    """What regressors with and without memory share: targets, the linear term, and the score."""
+    """Shared by regressors with and without memory: targets, the linear term, and the score."""
 
     readout_: Any
 
     def _begin(self, y: Any) -> None:
-        """Check the settings, and note the form of the targets."""
+        """Check the settings, and record the shape and names of the targets."""
         self._single_target = np.asarray(y := as_pandas(y)).ndim == 1
         self._target_names = getattr(y, "columns", getattr(y, "name", None))
         self._ridge = check_auto("ridge", self.ridge, check_real, 0)
         self._linear = check_flag("linear", self.linear)
 
     def _screen_pairs(self, pairs: Pairs, *, first: bool, fitted: bool = True) -> Pairs:
-        """Mark the codes in series and targets, and note targets that are to be ``fitted``."""
+        """Mark missing-value codes in inputs and targets. If ``fitted``, record the targets."""
         count = pairs[1][0].values.shape[1]
         if first:
             self._seen_targets = SeenValues.none(count)
@@ -57,12 +58,12 @@ class ReadoutRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator):  #
         return series, targets
 
     def _usable(self, series: list[Rows], targets: list[Rows]) -> Mask:
-        """Return the rows whose target is real, and whose features do not remember a code."""
-        spoilt = np.concatenate([rows.coded for rows in targets])
+        """Return a mask of the rows whose target and features are unaffected by any code."""
+        unusable = np.concatenate([rows.coded for rows in targets])
         if any(rows.coded.any() for rows in series):
             reach = self.feature_map_.reach()
-            spoilt |= np.concatenate([shadow_of(rows.coded, reach) for rows in series])
-        return ~spoilt
+            unusable |= np.concatenate([shadow_of(rows.coded, reach) for rows in series])
+        return ~unusable
 
     def _r2(self, pairs: Pairs, predictions: RealArray, weights: Any) -> float:
         used = self._usable(*pairs)
@@ -81,23 +82,45 @@ class ReadoutRegressor(MultiOutputMixin, RegressorMixin, ReservoirEstimator):  #
 class ReservoirRegressor(ReadoutRegressor):
     """Predicts ``y[k]`` from the rows of ``X`` up to ``k``.
 
-    The other arguments, and ``feature_map_``, are as in :class:`ReservoirTransformer`.
+    The prediction is ``a · X[k] + w · features[k] + b``. The linear term ``a`` is fitted first,
+    and ``w`` is a ridge regression of its residuals on the reservoir's features. Rows are
+    consecutive time steps, and are placed in time as in :class:`ReservoirTransformer`.
 
     Args:
+        reservoir: A reservoir, a list of them, a ``FeatureUnion`` of transformers, or ``None`` for
+            :func:`~qiskit_qrc.estimators.default_reservoir`.
+        backend: ``"aer"``, ``"direct"`` (the same numbers, much faster), a backend object, or an
+            ``AerSimulator``.
+        input_range: The interval onto which each channel's training range is mapped. Later values
+            outside it are clipped. ``None`` passes inputs unchanged.
+        missing_values: The numbers that stand for a missing value, such as ``-999``. ``"auto"``
+            detects values far from all others, and ``None`` treats every value as real.
+            Affected rows are left out of ``fit`` and ``score``, and are an error in ``predict``.
         ridge: The penalty that is added to the features' covariance; scikit-learn's ``alpha`` is
-            this times the number of fitted rows. ``"auto"`` takes, for each target, the one that
-            best predicts the later training rows from the earlier ones.
-        washout: How many first rows to leave out of the fit. ``"auto"`` follows how fast the
-            reservoir forgets, and leaves a short series most of its rows.
-        linear: First fit a linear term in the present, unsaturated input, and give the reservoir
-            the residual. It keeps predictions sensible outside the training range. ``False`` is
-            the paper's pure readout, for claims about the reservoir's own ability.
+            this times the number of fitted rows. ``"auto"`` chooses one for each target, by
+            predicting later training rows from earlier ones.
+        washout: The number of first rows to leave out of the fit, because they depend on the
+            initial state. ``"auto"`` is the number of steps in which that dependence falls
+            1000-fold, capped so that a short series keeps most of its rows.
+        linear: Whether to fit the linear term. It uses the unclipped input, so predictions can
+            extrapolate beyond the training range. Use ``False`` to measure the reservoir alone.
+        delays: The number of consecutive feature rows that the readout sees.
 
     Attributes:
         coef_: The features' weights, of shape ``(features,)`` or ``(targets, features)``.
         intercept_: The constant term.
         ridge_: The penalty, or one for each target.
-        washout_: The number of rows left out, of each series.
+        washout_: The number of first rows that were left out of each series.
+        feature_map_: As in :class:`ReservoirTransformer`.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> X, y = qrc.datasets.narma(500, order=2)
+        >>> model = qrc.ReservoirRegressor(qrc.SYKReservoir(4), backend="direct")
+        >>> round(model.fit(X[:400], y[:400]).score(X[400:], y[400:]), 1)
+        0.8
+        >>> model.predict(X[490:], history=X[400:490]).shape
+        (10,)
     """
 
     ridge: float | Literal["auto"] = "auto"
@@ -105,33 +128,42 @@ class ReservoirRegressor(ReadoutRegressor):
     linear: bool = True
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit on ``X`` of shape ``(steps, channels)`` and ``y`` of ``(steps,)`` or more columns.
+    def fit(self, X: OneOrMoreSeries, y: OneOrMoreSeries) -> Self:
+        """Run the training series and fit the readout.
 
-        For several series, both are lists.
+        Args:
+            X: A series of shape ``(steps, channels)``, or a list of series.
+            y: Targets of shape ``(steps,)`` or ``(steps, targets)``, or a list with those of each
+                series. Rows are paired with those of ``X`` by position.
         """
         if not (blocks := self._train(self._read(X, y, first=True), not is_several(X), whole=True)):
-            raise ValueError("Codes for missing values leave no row after the washout.")
+            raise ValueError(
+                "Codes for missing values leave no row to fit on after the washout. Fill them in, "
+                "pass a longer series, or set a smaller washout."
+            )
         self._readout: Readout | None = fit_readout(blocks, self._ridge, shrink=True)
         return self
 
     @all_or_nothing
-    def partial_fit(self, X: Any, y: Any, scale_from: Any = None) -> Self:
-        """Fit on further rows, which continue those fitted so far. Only their sums are kept.
+    def partial_fit(
+        self, X: OneOrMoreSeries, y: OneOrMoreSeries, scale_from: ArrayLike | None = None
+    ) -> Self:
+        """Continue the fit with the next rows of the series, in constant memory.
 
-        The first 4096 rows fix the scaling, the fresh start and the washout, and are kept until
-        then. After ``fit``, on a device, with ``scale_from`` or with a list, the first call does.
+        The first 4096 rows set the input scaling, the initial state and the washout, and are kept
+        until then. After ``fit``, on a paid backend, with ``scale_from`` or with a list of series,
+        the first call sets them. Of later rows, only sums are kept.
 
         Args:
-            X: The next rows, or a list of whole series of their own.
+            X: The next rows, of shape ``(steps, channels)``, or a list of separate series.
             y: Their targets.
-            scale_from: Rows that span the range of the whole series, to fit the scaling on instead
-                of the first ones. The least and the greatest values will do, unless channels are
-                mixed. Later calls ignore it.
+            scale_from: Rows that cover the range of the whole series, on which to fit the scaling.
+                Each channel's minimum and maximum are enough, unless there are more channels than
+                input qubits. Only the first call uses it.
         """
         first = not hasattr(self, "feature_map_")
         if not (first or self.feature_map_.timeline or is_several(X)):
-            X, y = [X], [y]  # several series have no one end to continue from
+            X, y = cast(Any, ([X], [y]))  # after several series, new rows are a separate one
         pairs, continued = self._read(X, y, first=first), not is_several(X)
         if not first:
             self._continue(pairs, continued)
@@ -141,33 +173,55 @@ class ReservoirRegressor(ReadoutRegressor):
         self._readout = None
         return self
 
-    def predict(self, X: Any, history: Any = None) -> Any:
-        """Return a prediction for each row. The regressor does not change.
+    def predict(self, X: OneOrMoreSeries, history: OneOrMoreSeries | None = None) -> Any:
+        """Return a prediction for each row, or a list of such arrays for several series.
+
+        The call keeps no state. For rows that arrive over time, use :meth:`stream`.
 
         Args:
-            X: Consecutive rows, or a list of series.
-            history: The rows just before ``X``, or a list of them. Empty is a fresh start.
+            X: Consecutive rows of shape ``(steps, channels)``, or a list of series.
+            history: The rows just before ``X``; for several series, a list with an entry for each.
+                ``[]`` starts without a past. Rows that follow the training series need none.
         """
         check_is_fitted(self)
         predictions = self._predict(read_series(self, X), is_several(X), history)
         if getattr(self, OUTPUT_CONFIG, {}).get("predict") == "pandas":
-            predictions = list(map(self._label, predictions, X if is_several(X) else [X]))
+            series: Any = X if is_several(X) else [X]
+            predictions = list(map(self._label, predictions, series))
         return predictions if is_several(X) else predictions[0]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, history: Any = None) -> float:
-        """Return R² of :meth:`predict`, which is ``1 - NMSE``, over the rows of all series."""
+    def score(
+        self,
+        X: OneOrMoreSeries,
+        y: OneOrMoreSeries,
+        sample_weight: ArrayLike | None = None,
+        history: OneOrMoreSeries | None = None,
+    ) -> float:
+        """Return the R² of :meth:`predict`, which is ``1 - NMSE``, over the rows of all series.
+
+        Args:
+            X: As in :meth:`predict`.
+            y: The true targets, as in :meth:`fit`.
+            sample_weight: A weight for each row.
+            history: As in :meth:`predict`.
+        """
         check_is_fitted(self)
         pairs = self._screen_pairs(read_pairs(self, X, y, reset=False), first=False, fitted=False)
         predictions = self._predict(pairs[0], is_several(X), history)
         return self._r2(pairs, np.concatenate(predictions), sample_weight)
 
-    def stream(self, history: Any = None) -> RowStream:
-        """Return a stream of predictions that continues the training series, or ``history``."""
+    def stream(self, history: ArrayLike | None = None) -> RowStream:
+        """Return a :class:`RowStream` that predicts rows as they arrive.
+
+        Args:
+            history: The rows before the stream's first row. ``None`` continues the training
+                series, and ``[]`` starts without a past.
+        """
         _ = self.readout_
         return RowStream.after(self, history)
 
     def set_output(self, *, predict: Literal["default", "pandas"]) -> Self:
-        """Have :meth:`predict` return arrays, or pandas objects with the index of ``X``."""
+        """Choose whether :meth:`predict` returns arrays or pandas objects indexed like ``X``."""
         if predict not in ("default", "pandas"):
             raise ValueError(f"predict must be 'default' or 'pandas', got {predict!r}.")
         setattr(self, OUTPUT_CONFIG, {"predict": predict})
@@ -175,11 +229,14 @@ class ReservoirRegressor(ReadoutRegressor):
 
     @property
     def readout_(self) -> Readout:
-        """All the weights, the linear term's included."""
-        if not hasattr(self, "_readout"):  # a streamed step cannot afford the full check
+        """All fitted weights, including those of the linear term."""
+        if not hasattr(self, "_readout"):  # the full check is too slow for every streamed step
             check_is_fitted(self)
         if not self._sums.blocks:
-            raise NotFittedError("All rows so far fell in the washout. Pass more to partial_fit.")
+            raise NotFittedError(
+                "All rows so far are in the washout, the first rows that are not fitted. Pass more "
+                "rows to partial_fit."
+            )
         return self._readout or self._sums.readout
 
     @property
@@ -217,7 +274,7 @@ class ReservoirRegressor(ReadoutRegressor):
         self.washout_ = fitted.washout() if washout is None else washout
         self.feature_map_, features = fitted.train()
         blocks = self._blocks(pairs, features, self.washout_, ends)
-        # What partial_fit goes on from.
+        # The state from which partial_fit continues.
         self._sums = RidgeAccumulator(tuple(blocks), self._ridge)
         self._scale_chosen = sample is not None
         self._outside = 0 if sample is None else check_scale(fitted, stacked(pairs[0]))
@@ -238,7 +295,7 @@ class ReservoirRegressor(ReadoutRegressor):
         if warmup and known:
             labels = known.calendar.continued("X", len(series[0]), series[0].labels)[0]
             kept = [warmup.rows + replace(series[0], labels=labels)], [warmup.targets + targets[0]]
-            # Only later rows may show that the first ones were codes.
+            # Screen all kept rows again: new rows can reveal that earlier values were codes.
             (rows,), (wanted,) = screened = self._screen_pairs(kept, first=True)
             warmup = warmup._replace(rows=rows, targets=wanted)
             if rows is not kept[0][0] or wanted is not kept[1][0] or warmup.outgrew(fitted):
@@ -249,7 +306,7 @@ class ReservoirRegressor(ReadoutRegressor):
         self._warmup, (self.feature_map_, features) = warmup, fitted.extended(series, continued)
         if continued and known:
             washout -= known.steps
-            if (coded := known.last.coded).any():  # the first of these rows may remember one
+            if (coded := known.last.coded).any():  # an earlier code can affect these rows
                 shadow = shadow_of(np.r_[coded, series[0].coded], fitted.reach())[len(coded) :]
                 targets = [replace(targets[0], coded=targets[0].coded | shadow)]
         self._sums = self._sums.add(self._blocks((series, targets), features, washout, None))
@@ -261,7 +318,7 @@ class ReservoirRegressor(ReadoutRegressor):
         return self._screen([rows], LEFT_OUT, first=True)[0].values
 
     def _predict(self, series: list[Rows], several: bool, history: Any) -> list[RealArray]:
-        _ = self.readout_  # fail before a backend is paid
+        _ = self.readout_  # if unfitted, raise before running a paid backend
         pairs = zip(series, self._features(series, several, history), strict=True)
         return [self._read_out(rows.values, features) for rows, features in pairs]
 
@@ -273,7 +330,7 @@ class ReservoirRegressor(ReadoutRegressor):
 
 
 def check_washout(washout: int | None, steps: int) -> None:
-    """Refuse a washout that leaves nothing of a series."""
+    """Raise ``ValueError`` if the washout leaves no row of a series to fit on."""
     if washout is not None and washout >= steps:
         raise ValueError(
             f"washout={washout} leaves none of the {steps} rows of a series to fit on. Pass a "

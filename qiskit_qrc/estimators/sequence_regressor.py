@@ -1,15 +1,16 @@
-"""One number, or several, for each whole sequence."""
+"""A regressor of whole sequences."""
 
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from .._checks import name_rows
 from .._sklearn import all_or_nothing
-from .._typing import RealArray
+from .._typing import RealArray, Sequences
 from ..readout.ridge import Readout, Sums, fit_linear
 from ..series.ranges import LEFT_OUT, SeenValues
 from ..series.tables import Rows, as_pandas, check_same_order, read_targets
@@ -18,19 +19,23 @@ from .sequences import SequenceEstimator
 
 
 class ReservoirSequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstimator):  # type: ignore[misc]
-    """Predicts numbers for whole sequences, from the features of :class:`ReservoirClassifier`.
+    """Predicts one or more numbers for each whole sequence, from pooled reservoir features.
 
-    It takes the same sequences and arguments. Those features saturate, so with ``linear=True`` a
-    linear term in the pooled, unsaturated sequence is fitted first, and they get the residual.
+    It takes the same sequences and arguments as :class:`ReservoirClassifier`. The features cannot
+    extrapolate, so with ``linear=True`` a linear model of the pooled, unclipped inputs is fitted
+    first, and the features are fitted to its residuals. A sequence whose target is a code for a
+    missing value is left out.
 
     Attributes:
         ridge_: The penalty that was used.
-        readout_: All the weights, the linear term's included.
+        readout_: All fitted weights, including those of the linear term.
 
     Examples:
+        >>> import numpy as np
+        >>> import qiskit_qrc as qrc
         >>> speeds = np.linspace(0.2, 1, 20)
         >>> waves = [np.sin(speed * np.arange(30)) for speed in speeds]
-        >>> model = ReservoirSequenceRegressor(backend="direct").fit(waves, speeds)
+        >>> model = qrc.ReservoirSequenceRegressor(backend="direct").fit(waves, speeds)
         >>> model.predict([np.sin(0.5 * np.arange(30))]).round(1)
         array([0.5])
     """
@@ -38,7 +43,7 @@ class ReservoirSequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstim
     _seen_targets: SeenValues
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Sequences, y: ArrayLike) -> Self:
         """Fit on sequences, and ``y`` of shape ``(sequences,)`` or ``(sequences, targets)``."""
         sequences, targets = self._read_pairs(X, y, first=True)
         self._single_target = np.asarray(as_pandas(y)).ndim == 1
@@ -49,19 +54,19 @@ class ReservoirSequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstim
         features, linear = self._train(sequences), self._linear_columns(sequences)
         sums = Sums.of(linear, features[:, :0], wanted, np.arange(len(wanted)))
         slopes = fit_linear(sums, shrink=True)
-        # The targets share one penalty, in which their units must have no say.
+        # The targets share one penalty. Standardise them so that their units do not affect it.
         unit = np.where(np.ptp(wanted, axis=0) > 0, wanted.std(axis=0), 1)
         own = self._fit_readout(features, (wanted - linear @ slopes) / unit)[0]
         self.readout_ = Readout(slopes, own.weights * unit, own.intercept * unit, own.ridge)
         return self
 
-    def predict(self, X: Any) -> RealArray:
+    def predict(self, X: Sequences) -> RealArray:
         """Return a prediction for each sequence."""
         predictions = self._predict(self._read(X))
         return predictions[:, 0] if self._single_target else predictions
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return R² of :meth:`predict`, which is ``1 - NMSE``."""
+    def score(self, X: Sequences, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the R² of :meth:`predict`, with an optional weight for each sequence."""
         sequences, targets = self._read_pairs(X, y, first=False)
         used, predictions = ~targets.coded, self._predict(sequences)
         weights = None if sample_weight is None else np.asarray(sample_weight)[used]
@@ -93,6 +98,5 @@ class ReservoirSequenceRegressor(MultiOutputMixin, RegressorMixin, SequenceEstim
             self._seen_targets = SeenValues.none(targets.values.shape[1])
         if (width := targets.values.shape[1]) != (known := self._seen_targets.sample.shape[1]):
             raise ValueError(f"y has {width} columns, and had {known} before.")
-        return sequences, self._seen_targets.screen("y", [targets], self.missing_values, LEFT_OUT)[
-            0
-        ]
+        (targets,) = self._seen_targets.screen("y", [targets], self.missing_values, LEFT_OUT)
+        return sequences, targets

@@ -1,6 +1,6 @@
-"""What the estimators of whole sequences share: reading them, and their pooled features."""
+"""The base class of the estimators of whole sequences: input checks and pooled features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal
@@ -22,33 +22,33 @@ from .base import ReservoirEstimator
 from .feature_map import FeatureMap
 from .pooling import POOLINGS, Standardizer, TimeScales, noise_shares, pool
 
-#: The pooled inputs saturate one width beyond the training range, so an outlier decides nothing.
-_REACH = 3
-#: A simulator's features are pooled whenever there are about so many values.
+#: Pooled inputs are clipped to ±3, where the training range is ±1, to limit the effect of outliers.
+_INPUT_LIMIT = 3
+#: On a simulator, features are pooled in batches of about this many values, to limit memory use.
 _BATCH = 2**24
 
 
 @dataclass(eq=False, repr=False)
 class SequenceEstimator(ReservoirEstimator):
-    """An estimator with the parameters that :class:`ReservoirClassifier` describes."""
+    """Base class for whole sequences. :class:`ReservoirClassifier` documents its parameters."""
 
     _default = sequence_reservoirs
 
     ridge: float | Literal["auto"] = "auto"
     pooling: Literal["shape", "mean", "last", "both"] = "shape"
     linear: bool = True
-    scales: Any = field(default="auto", kw_only=True)
-    changes: Any = field(default="auto", kw_only=True)
+    scales: Sequence[int] | Literal["auto"] = field(default="auto", kw_only=True)
+    changes: Sequence[int] | Literal["auto"] = field(default="auto", kw_only=True)
     standardize: bool = field(default=True, kw_only=True)
 
     @property
     def scales_(self) -> tuple[int, ...]:
-        """The scales at which a sequence's averages are read."""
+        """The block lengths over which sequences are averaged."""
         return self._time_scales.scales
 
     @property
     def changes_(self) -> tuple[int, ...]:
-        """The scales at which its changes are read."""
+        """The block lengths at which the differences of consecutive averages are used."""
         return tuple(self._time_scales.changes)
 
     def __sklearn_tags__(self) -> Any:
@@ -57,13 +57,15 @@ class SequenceEstimator(ReservoirEstimator):
         return tags
 
     def _read(self, X: Any, *, first: bool = False) -> list[Rows]:
-        """Return the sequences with their codes marked, and without those that end one."""
+        """Return the sequences with missing-value codes marked, and trailing codes removed."""
         if not first:
             check_is_fitted(self)
         sequences = self._screen(self._read_sequences(X, reset=first), LEFT_OUT, first)
         for index, rows in enumerate(sequences):
             if rows.coded.all():
-                raise ValueError(f"Sequence {index} has a code in every row. {REMEDY}")
+                raise ValueError(
+                    f"Sequence {index} has a code for a missing value in every row. {REMEDY}"
+                )
             if rows.coded[-1]:
                 sequences[index] = replace(rows[: -rows.coded[::-1].argmin()], codes=rows.codes)
         return sequences
@@ -83,9 +85,10 @@ class SequenceEstimator(ReservoirEstimator):
         first, *later = _batches(fitted, series)
         fitted, features = replace(fitted, training=fitted.training[: len(first)]).train()
         pooled = self._pool(first, fitted.split(features))
-        for index, batch in enumerate(later):  # odd branches of shot noise, and even ones later
+        # Training uses the odd shot-noise branches and prediction the even ones, so they differ.
+        for index, batch in enumerate(later):
             pooled += self._pool(batch, fitted.batch_features(batch, 2 * index + 1))
-        # Codes are judged against the values that were given, not against their changes.
+        # Detect later codes against the original values, not against their averages or changes.
         seen = SeenValues.none(len(fitted.span.low)).including(*sequences)
         self.feature_map_, rows = replace(fitted, seen=seen), _by_sequence(pooled, len(sequences))
         noise = self._shot_noise(series, rows)
@@ -103,7 +106,7 @@ class SequenceEstimator(ReservoirEstimator):
         return self._standardizer(rows) if self._standardizer else rows
 
     def _fit_readout(self, features: RealArray, targets: RealArray) -> tuple[Readout, RealArray]:
-        """Return the readout, and its prediction of each sequence from all the others."""
+        """Return the readout and its leave-one-out predictions."""
         standardized = self._standardizer is not None
         readout, left_out = fit_unordered(features, targets, self._ridge, standardized=standardized)
         self.ridge_ = float(readout.ridge[0])
@@ -113,15 +116,17 @@ class SequenceEstimator(ReservoirEstimator):
         pooled = []
         for rows, part in zip(series, features, strict=True):
             if self._linear:
-                inputs = self._time_scales.span.centred(rows.values).clip(-_REACH, _REACH)
+                inputs = self._time_scales.span.centred(rows.values).clip(
+                    -_INPUT_LIMIT, _INPUT_LIMIT
+                )
                 part = np.hstack([part, inputs])
             pooled.append(pool(part[~rows.coded] if rows.coded.any() else part, self._pooling))
         return pooled
 
     def _shot_noise(self, series: list[Rows], pooled: RealArray) -> RealArray:
-        """Return about how much variance shots add to each pooled column.
+        """Return the approximate shot-noise variance of each pooled column.
 
-        A Pauli string of value x has (1 - x²) / shots in each row. Inputs have none.
+        A Pauli string with expectation x has variance (1 - x²) / shots in each row. Inputs have 0.
         """
         sizes, shots = [], []
         for each in self.feature_map_.reservoirs:
@@ -151,7 +156,7 @@ class SequenceEstimator(ReservoirEstimator):
         )
 
     def _read_sequences(self, X: Any, *, reset: bool = False) -> list[Rows]:
-        """Return checked sequences. A table's columns are steps, and scikit-learn checks them."""
+        """Return checked sequences. In a 2-D table, each row is a sequence of one channel."""
         if isinstance(X, Mapping) and not issparse(X):
             raise ValueError("X must be a list of sequences, got a dict. Pass list(X.values()).")
         if isinstance(X, list | tuple) and len(X) and np.isscalar(X[0]):
@@ -167,7 +172,7 @@ class SequenceEstimator(ReservoirEstimator):
         if listed:
             if not len(X):
                 raise ValueError("X is empty; pass at least one sequence.")
-            # After a fit on a table, the estimator's own record is of steps and not of channels.
+            # After a fit on a table, n_features_in_ counts steps and not channels.
             record = _OneChannel() if self._from_table else self
             return read_sequences(record, X, reset=reset)
         if self._from_table:
@@ -186,7 +191,7 @@ class _OneChannel(BaseEstimator):  # type: ignore[misc]
 
 
 def _batches(fitted: FeatureMap, series: list[Rows]) -> list[list[Rows]]:
-    """Cut series into batches whose features are small. Paid ones stay together, to share jobs."""
+    """Split series into batches that fit in memory. A paid backend gets one, to share its jobs."""
     if fitted.costs_money:
         return [series]
     sizes = len(fitted.feature_names) * np.array([len(rows) for rows in series])
@@ -195,5 +200,5 @@ def _batches(fitted: FeatureMap, series: list[Rows]) -> list[list[Rows]]:
 
 
 def _by_sequence(pooled: list[RealArray], count: int) -> RealArray:
-    """Put side by side what was pooled of each of ``count`` sequences, scale after scale."""
+    """Return one row for each of ``count`` sequences: its pooled values at all scales."""
     return np.array([np.concatenate(pooled[index::count]) for index in range(count)])

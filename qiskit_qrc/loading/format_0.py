@@ -1,7 +1,8 @@
-"""From pickles without a format version to format 1. Nothing else knows their classes.
+"""Convert pickles of format 0, which have no version number, to format 1.
 
 A class that kept its attributes is looked up in its present module. Any other is read as a
-:class:`Record`, and the estimator that holds it is rebuilt from the records' attributes.
+:class:`Record`, and the estimator that holds it is rebuilt from the records' attributes. Names
+such as ``bank``, ``drive``, ``tally`` and ``opening`` are those of format 0's classes.
 """
 
 from dataclasses import replace
@@ -30,7 +31,7 @@ from ..series.timeline import Timeline
 
 
 class Record(SimpleNamespace):
-    """The attributes of an object whose class is gone."""
+    """The attributes of an object whose class no longer exists."""
 
 
 def converted(estimator: ReservoirEstimator, old: dict[str, Any]) -> dict[str, Any]:
@@ -72,7 +73,7 @@ def _feature_map(bank: Record, opening: Record | None) -> FeatureMap:
     span, steps = drive.input_map.span, len(drive.training) + drive.later
     outliers = find_outliers(values) & ((values < span.low) | (values > span.high))
     seen, coded = without_outliers(values, outliers & (drive.input_map.input_range is not None))
-    # scale_from= may reach further than the rows.
+    # The range from scale_from= may be wider than that of the rows.
     seen = seen.including(Rows.of(np.array([span.low, span.high])))
     cuts = np.cumsum(drive.lengths or (0,))[:-1]
     training = tuple(map(bridged, np.split(values, cuts), np.split(coded, cuts)))
@@ -88,23 +89,23 @@ def _feature_map(bank: Record, opening: Record | None) -> FeatureMap:
     rows = Rows.of(training[0], dates)
     timeline = Timeline(rows, rows, len(rows), calendar, Span.of(seen.sample))
     if steps > len(rows):
-        # The mean input stands in for the last row, since it leaves a fresh start as it is.
+        # Use the mean input for the unknown last row: it does not change the initial state.
         timeline = ending_later(timeline, steps, calendar, rows.values.mean(axis=0))
     return FeatureMap(tuple(reservoirs), training, timeline, seen)
 
 
 def ending_later(known: Timeline, steps: int, calendar: Calendar, row: RealArray) -> Timeline:
-    """Return the timeline after rows that were not kept, of which ``row`` stands for the last."""
-    # Off by one bit, or any later row of the same value would be taken for a repeat of it.
+    """Return a timeline extended to ``steps`` by discarded rows, with ``row`` as the last one."""
+    # Change the last bit, so that a later row of the same value is not mistaken for a repeat.
     last = Rows.of(np.nextafter(row, np.inf)[None], calendar.last)
     return Timeline(known.first, last, steps, calendar, known.span.including(last.values))
 
 
 def find_outliers(values: RealArray) -> Mask:
-    """Return the entries that format 0 took for outliers.
+    """Return the entries that format 0 treated as outliers.
 
-    Among 50 rows or more, they are the three at either end of a channel, if they lie ten times the
-    width of the rest beyond it.
+    With 50 rows or more, those are any of the three values at each end of a channel that are over
+    ten times the width of the rest beyond it.
     """
     if len(values) < 50:
         return np.zeros(values.shape, dtype=bool)
@@ -115,10 +116,10 @@ def find_outliers(values: RealArray) -> Mask:
 
 
 def without_outliers(values: RealArray, outliers: Mask) -> tuple[SeenValues, Mask]:
-    """Return the record of all values but the outliers, and the outliers that it takes for codes.
+    """Return the summary of all values but the outliers, and which outliers now count as codes.
 
-    Those are interpolated whenever the rows are passed again, so the rows are only recognised if
-    they are kept like that too.
+    Codes are interpolated whenever rows are passed again. The stored training rows must be
+    interpolated too, or a repeat of them would not be recognised.
     """
     seen = SeenValues.none(values.shape[1]).including(Rows.of(bridged(values, outliers)))
     return seen, outliers & seen.find_codes(values) if outliers.any() else outliers
@@ -137,25 +138,25 @@ def _regressor(tally: Record, opening: Record | None, fitted: FeatureMap) -> dic
         targets = Rows(bridged(opening.targets, coded), None, np.any(coded, axis=1))
         warmup = WarmupBuffer(rows, targets, opening.scaled)
     if tally.linear and blocks and np.isfinite(fitted.span.radius).all():
-        # Of rows that were not kept, only these means show how far a trend has gone.
+        # The rows were not kept, so use the block means to record how far a trend has moved.
         centred = np.array([block.mean[: tally.linear] for block in blocks])
         means = fitted.span.middle + fitted.span.radius * centred
         fitted = replace(fitted, seen=fitted.seen.including(Rows.of(means)))
     return {
         "feature_map_": fitted,
         "_sums": RidgeAccumulator(tuple(blocks), tally.ridge),
-        "_readout": getattr(tally, "readout", None),  # it is there once it has been solved for
+        "_readout": getattr(tally, "readout", None),  # present only if it was computed
         "_ridge": tally.ridge,
         "_linear": bool(tally.linear),
         "_seen_targets": seen,
         "_warmup": warmup,
-        # Format 0 does not say who chose the scale. This way, rows beyond it are never refused.
+        # Format 0 does not record whether scale_from was given. Assume so: it only warns.
         "_scale_chosen": True,
         "_outside": 0.0,
     }
 
 
-#: What is called in place of a class, by its module in format 0 and its name.
+#: The replacement for each removed class, keyed by its module and name in format 0.
 REPLACED: dict[tuple[str, str], Any] = {
     ("backends.hardware.errors", "SearchStoppedError"): SearchStoppedError,
     ("estimators.bank", "Bank"): Record,
@@ -175,7 +176,7 @@ REPLACED: dict[tuple[str, str], Any] = {
     ("estimators.timeline", "Columns"): Record,
     ("estimators.timeline", "Layout"): Record,
 }
-#: Where the other contents of each module of format 0 are now.
+#: The present module of everything else, keyed by its module in format 0.
 MOVED = {
     "analysis.activation": "analysis.theory.activation",
     "analysis.bounds": "analysis.theory.bounds",

@@ -1,7 +1,8 @@
-"""From a forecaster of format 0 to format 1.
+"""Convert a forecaster of format 0 to format 1.
 
-It had no baseline, so all the weight is on its readout. Its stiffer readouts become the guard's
-components, and the baseline that its changes were taken from is the last row.
+Format 0 had no baseline forecast, so the reservoir gets all the weight. Its fallback readouts with
+larger penalties become the guard's components. It took differences from the last row, so that is
+the converted baseline's level.
 """
 
 from dataclasses import replace
@@ -24,7 +25,7 @@ from .format_0 import Record, ending_later, find_outliers, without_outliers
 
 
 def converted(state: dict[str, Any], old: dict[str, Any]) -> dict[str, Any]:
-    """Return the forecaster's state, given what ``format_0.converted`` made of the ``old`` one."""
+    """Return the state in format 1, given the ``old`` one and ``format_0.converted`` of it."""
     state = {"season": "auto", "pure": False, "allow_negative": False, **state}
     if (fit := state.pop("_fit", None)) is None:
         return state
@@ -77,7 +78,7 @@ def _readouts(old: Record, loop: Record) -> Readouts:
     if (ladder := old.ladder) is not None:
         gains = np.tile(np.eye(channels), (len(ladder.limit) // channels, 1))
         guard = Guard(ladder.weights, ladder.centre, ladder.limit, gains, ladder.span)
-    # No linear term was fitted alone. The mean stands in for it, and has no weight.
+    # Format 0 has no separate linear forecast. Use the mean as a placeholder, with weight 0.
     slopes, mean = 0 * full.linear_weights, np.tile(loop.mean[:channels], loop.horizon)
     linear = replace(full, linear_weights=slopes, weights=full.weights[:0], intercept=mean)
     return Readouts(linear, full, guard)
@@ -103,9 +104,9 @@ def _columns(old: Record, time: Labels) -> Columns:
 def _training(
     clock: Record, dates: Any, table: RealArray, loop: Loop, inputs: RealArray, layout: Record
 ) -> tuple[Timeline, SeenValues]:
-    """Return what is known of the training rows."""
+    """Return the timeline of the training rows, and the summary of their values."""
     scaling = loop.feature_map.reservoirs[0].input_map
-    # A trend can hide an outlier among the levels that stood out among their changes.
+    # With a trend, a value can be an outlier among the changes but not among the levels.
     saturated = ((inputs < scaling.span.low) | (inputs > scaling.span.high)).any(axis=0)
     outliers = find_outliers(table) | (
         SeenValues.none(table.shape[1]).find_codes(table) & saturated
@@ -122,7 +123,7 @@ def _training(
 
 
 def _updated(trained: Present, loop: Loop, origin: Any, clock: Record) -> Present:
-    """Return the end of a forecaster's series, of whose updates format 0 kept only the last row."""
+    """Return the end of a series after ``update`` calls, of which format 0 kept the last row."""
     known, calendar = trained.timeline, _calendar(clock)
     if clock.calendar is not None:
         later = len(pd.date_range(known.calendar.last[0], clock.calendar.dates[0], freq=clock.step))
@@ -135,8 +136,8 @@ def _updated(trained: Present, loop: Loop, origin: Any, clock: Record) -> Presen
     row[:channels] = origin.level
     if len(origin.recent):
         row[channels:] = origin.recent[-1, channels:]
-    # A trend may have gone so far since the fit that its next rows would look like codes, so the
-    # values on the way count as seen. A last row that is far from the one before may be a code.
+    # A trend may have moved so far since the fit that new rows would look like codes, so record
+    # the values in between as seen. Skip a last row that jumped, since it may be a code itself.
     way = np.linspace(known.last.values[-1], row, min(steps - known.steps + 1, 128))
     jumped = np.abs(origin.value) > 100 * loop.change
     drifted = np.pad(loop.differenced & ~jumped, (0, len(row) - channels))

@@ -20,13 +20,13 @@ _UPGRADE = "Upgrade qiskit-qrc to the release that wrote it, or to a later one."
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Return what ``pickle.dump`` or ``joblib.dump`` wrote, with this release or an earlier one.
+    """Load a file that ``pickle.dump`` or ``joblib.dump`` wrote, in this or an earlier release.
 
     A pickle can run any code as it is opened, so only load files that you trust.
 
     Estimators and streams of an earlier release keep their settings and weights, also inside a
     ``Pipeline``, a search or a dict. Nothing is refitted, no reservoir runs, and the file is not
-    changed. Pickle the result again to have it in the present format.
+    changed. Pickle the result again to store it in the present format.
 
     Args:
         path: The file, which joblib may have compressed.
@@ -37,7 +37,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         ImportError: The file needs a package or a class of your own that cannot be imported.
 
     Examples:
-        >>> model = qrc.load("model.pkl")  # doctest: +SKIP
+        >>> import tempfile
+        >>> import joblib
+        >>> import qiskit_qrc as qrc
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = joblib.dump(qrc.ReservoirRegressor(ridge=0.01), f"{folder}/model.joblib")
+        ...     qrc.load(f"{folder}/model.joblib")
+        ReservoirRegressor(ridge=0.01)
     """
     if not isinstance(path, str | os.PathLike):
         raise ValueError(f"path must be the path of a pickled file, got {path!r:.60}.")
@@ -48,7 +54,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 loaded = _Unpickler(name, stream).load()
         except (_FormatError, ImportError, MemoryError, Warning):
             raise
-        except Exception as error:  # bytes that are no pickle can raise nearly anything
+        except Exception as error:  # unpickling arbitrary bytes can raise nearly anything
             raise ValueError(
                 f"{name} is not a file of pickle.dump or joblib.dump, or is damaged, or needs "
                 f"other versions of the packages in it ({error!r:.200})."
@@ -71,7 +77,7 @@ class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
     def find_class(self, module: str, name: str) -> Any:
         package, _, inner = module.partition(".")
         if package != "qiskit_qrc":
-            if not all(map(str.isidentifier, module.split("."))):  # text that begins with "c"
+            if not all(map(str.isidentifier, module.split("."))):  # text read as a "c" opcode
                 raise pickle.UnpicklingError(f"{module!r:.40} is not the name of a module")
             try:
                 return super().find_class(module, name)
@@ -86,13 +92,13 @@ class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
         except (ModuleNotFoundError, AttributeError) as error:
             if isinstance(error, ImportError) and not str(error.name).startswith(package):
                 raise
-            # An estimator's parts are read before its version, so a newer one may stop here.
+            # An estimator's parts are read before its version, so a newer format can fail here.
             raise _FormatError(
                 f"{self.filename} needs {module}.{name}, which this release lacks. {_UPGRADE}"
             ) from None
 
     def load_build(self) -> None:
-        """Give an object its state. They are the top two entries of the stack."""
+        """Set an object's state, converting an old estimator's. Both are on top of the stack."""
         owner, state = self.stack[-2:]
         if isinstance(owner, ReservoirEstimator) and isinstance(state, dict):
             if (version := state.get("_format_version", 0)) > FORMAT_VERSION:

@@ -1,7 +1,8 @@
-"""The ridge readout from sums over rows, with its penalty chosen on later rows than it fits.
+"""The ridge readout, fitted from sums over rows, with its penalty chosen by forward validation.
 
-A row holds *linear* columns, features and targets. The linear columns are fitted first, by least
-squares, and the features to what they leave, with a penalty added to the features' covariance.
+A row holds *linear* columns (the inputs), features and targets. The linear columns are fitted
+first, by least squares. The features' weights are then ``w = (C + ridge I)⁻¹ c``, where ``C`` is
+their covariance and ``c`` their covariance with the residuals.
 """
 
 from collections.abc import Sequence
@@ -19,23 +20,26 @@ from .._typing import Mask, RealArray
 
 #: The penalties that ``ridge="auto"`` tries.
 PENALTIES = np.logspace(-13, 1, 29)
-#: The penalties that a shrunk linear term tries, on channels whose range is [-1, 1].
+#: The penalties that are tried for the linear term, whose columns are scaled to [-1, 1].
 LINEAR_PENALTIES = np.r_[0, np.logspace(-8, 3, 34)]
-#: The least penalty that is sound on a Gram matrix of features whose variances sum to about 1.
+#: The smallest numerically safe penalty for a Gram matrix of features with a total variance near 1.
 _LEAST_ON_GRAM = 1e-8
-#: The penalty for a series too short to hold any rows back.
+#: The penalty for a series too short to hold out validation rows.
 _UNVALIDATED = 1e-4
-#: Where the validation blocks end by default.
+#: The default ends of the validation blocks, as fractions of the rows.
 _SHARES = np.array([0.55, 0.7, 0.85, 1])
-#: The entries that are worked on at once: few enough to stay in the cache.
+#: The number of array entries processed at once: few enough to stay in the CPU cache.
 _CHUNK = 2**17
-#: So many blocks place each end of a validation block within a few percent of the series.
+#: The most blocks an accumulator keeps: enough to place validation cuts to within a few percent.
 _MOST_BLOCKS = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """``linear @ linear_weights + features @ weights + intercept``, and each target's ``ridge``."""
+    """The fitted model ``linear @ linear_weights + features @ weights + intercept``.
+
+    ``ridge`` holds the penalty of each target.
+    """
 
     linear_weights: RealArray
     weights: RealArray
@@ -49,14 +53,14 @@ class Readout:
 
 @dataclass(frozen=True, eq=False)
 class Sums:
-    """All that a readout needs of some rows. Sums of different rows add.
+    """The sufficient statistics of some rows for a readout. ``+`` combines disjoint sets of rows.
 
     Attributes:
         count: The number of rows.
         linear: The number of linear columns.
         mean: The mean of each column: linear, features, then targets.
         scatter: ``Σ (x - mean)(x - mean)ᵀ`` without the targets' rows, so that its size is linear
-            in the targets.
+            in the number of targets.
         squares: ``Σ (y - mean)²`` of each target.
     """
 
@@ -68,7 +72,7 @@ class Sums:
 
     @classmethod
     def of(cls, linear: RealArray, features: RealArray, targets: RealArray, rows: Any) -> "Sums":
-        """Return the sums of the numbered ``rows``, without joining the arrays whole."""
+        """Return the sums over the row indices ``rows``, in chunks to avoid a full copy."""
         inner, total = linear.shape[1] + features.shape[1], None
         length = max(2 * inner, _CHUNK // (inner + targets.shape[1]), 1)
         for own in np.split(rows, range(length, len(rows), length)):
@@ -100,7 +104,7 @@ class Sums:
 
 
 def require_readout_memory(rows: int, features: int, targets: int) -> None:
-    """Refuse a readout that would not fit in memory. Call it before any reservoir runs."""
+    """Raise if a readout would not fit in memory. Call it before any reservoir runs."""
     require_memory(
         8 * features * (rows + 12 * (features + targets)),
         f"A readout of {features} features and {targets} targets on {rows} rows",
@@ -109,25 +113,27 @@ def require_readout_memory(rows: int, features: int, targets: int) -> None:
 
 
 def block_ends(steps: int, first: int | None = None, splits: int = 3) -> list[int]:
-    """Return the rows at which the validation blocks begin and end, from 0 to ``steps``.
+    """Return the boundaries of the validation blocks, from 0 to ``steps``.
 
-    Any ``first`` rows are one block, and the rest ``splits``, each predicted from all before it.
+    By default they are at 55, 70 and 85% of the rows. If ``first`` is given, the first block has
+    that many rows, and the rest is cut into ``splits`` equal blocks.
     """
     ends = steps * _SHARES if first is None else np.linspace(first, steps, splits + 1)
     return sorted({0, *ends.round().astype(int).tolist()})
 
 
 def block_sums(columns: Sequence[RealArray], used: Mask, ends: Any = None) -> list[Sums]:
-    """Return the sums of the ``used`` rows of linear columns, features and targets, in blocks."""
+    """Return each block's sums over the ``used`` rows of ``(linear, features, targets)``."""
     (linear, features, targets), rows = columns, np.flatnonzero(used)
     cuts = block_ends(len(rows)) if ends is None else np.searchsorted(rows, ends)
     return [Sums.of(linear, features, targets, rows[a:b]) for a, b in pairwise(cuts) if a < b]
 
 
 def fit_readout(blocks: Sequence[Sums], ridge: float | None, shrink: bool = False) -> Readout:
-    """Return the readout of consecutive blocks, with ``shrink`` as in :func:`fit_linear`.
+    """Return the readout fitted on all blocks, with ``shrink`` as in :func:`fit_linear`.
 
-    Without a ``ridge``, each target gets the one that best predicts each block from those before.
+    With ``ridge=None``, each target gets the penalty that best predicts each block from the blocks
+    before it.
     """
     penalties = choose_penalties(blocks, ridge, shrink=shrink)
     return RidgePath(reduce(add, blocks), shrink=shrink).readout(penalties)
@@ -140,7 +146,7 @@ def choose_penalties(
     if ridge is not None or len(blocks) < 2:
         return np.full(len(blocks[0].squares), _UNVALIDATED if ridge is None else ridge)
     errors = validation_errors(blocks, PENALTIES, shrink=shrink)
-    # Of penalties that tie, rounding aside, the largest.
+    # Among penalties that tie up to rounding, take the largest.
     best = errors <= errors.min(axis=0) + 1e-12 * errors.max(axis=0)
     return np.asarray(PENALTIES[::-1][np.argmax(best[::-1], axis=0)])
 
@@ -148,7 +154,7 @@ def choose_penalties(
 def validation_errors(
     blocks: Sequence[Sums], penalties: RealArray, shrink: bool = False
 ) -> RealArray:
-    """Return the squared errors ``(penalties, targets)`` on each block, given those before it."""
+    """Return squared errors ``(penalties, targets)`` of predicting each block from earlier ones."""
     past, inner = blocks[0], len(blocks[0].scatter)
     errors = np.zeros((len(penalties), len(past.squares)))
     together = max(1, _CHUNK // max(1, inner * len(past.squares)))
@@ -168,9 +174,10 @@ def validation_errors(
 def fit_unordered(
     features: RealArray, targets: RealArray, ridge: float | None, *, standardized: bool = False
 ) -> tuple[Readout, RealArray]:
-    """Return the readout of 2-D targets, and its prediction of each row from all the others.
+    """Return the readout for unordered rows and 2-D targets, and its leave-one-out predictions.
 
-    ``standardized`` features need no tiny penalty, which allows a faster method for many of them.
+    ``standardized`` features never need a tiny penalty, which allows a faster method on the Gram
+    matrix.
     """
     count, width = targets.shape
     least, mode = (_LEAST_ON_GRAM, "eigen") if standardized else (PENALTIES[0], "svd")
@@ -200,7 +207,7 @@ def fit_linear(sums: Sums, *, shrink: bool) -> RealArray:
         kept = variances.T / (variances.T + LINEAR_PENALTIES[:, None])
         explained = kept * (2 - kept) @ (overlaps**2 / variances)
         errors = np.maximum(sums.squares / sums.count - explained, 0)
-        # One row pays for the intercept and one for the variance, so no fit may interpolate.
+        # Reserve a degree of freedom each for intercept and variance, so that no fit interpolates.
         spare = sums.count - 2 - kept.sum(axis=1)
         allowed = spare > 0
         best = np.argmin(errors[allowed] / spare[allowed, None] ** 2, axis=0)
@@ -216,7 +223,7 @@ class RidgePath:
         self._mean, self._linear = sums.mean, fit_linear(sums, shrink=shrink)
         covariance = sums.scatter[linear:] / sums.count
         variances, directions = np.linalg.eigh(covariance[:, linear:inner])
-        # Features are of order 1, so what varies by less than 1e-12 is rounding.
+        # Features are of order 1, so a standard deviation below 1e-12 is rounding error.
         real = variances > max(1e-15 * variances[-1], 1e-24)
         self._variances, self._directions = variances[real, None], directions[:, real]
         left_over = covariance[:, inner:] - covariance[:, :linear] @ self._linear
@@ -237,7 +244,7 @@ class RidgePath:
 
 @dataclass(frozen=True, eq=False)
 class RidgeAccumulator:
-    """The sums of a series that arrives in parts, in a fixed amount of memory."""
+    """The sums of a series that arrives in chunks, in constant memory."""
 
     blocks: tuple[Sums, ...]
     ridge: float | None
@@ -252,7 +259,7 @@ class RidgeAccumulator:
 
     @cached_property
     def readout(self) -> Readout:
-        """The readout, which is solved for when it is first needed."""
+        """The readout, computed on first use."""
         ends = np.cumsum([0, *(block.count for block in self.blocks)])
         cuts = {int(np.abs(ends - end).argmin()) for end in block_ends(int(ends[-1]))}
         groups = [reduce(add, self.blocks[a:b]) for a, b in pairwise(sorted(cuts))]

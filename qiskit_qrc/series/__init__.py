@@ -1,1 +1,1 @@
-"""From users' tables to checked rows: labels, codes for missing values, scaling, place in time."""
+"""Input handling: validation of tables, time indexes, missing-value codes, and scaling."""

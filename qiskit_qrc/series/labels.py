@@ -1,4 +1,7 @@
-"""The labels of rows, dates or numbers, and the calendar on which they advance."""
+"""Time labels: reading a pandas index as dates or numbers, and inferring its spacing.
+
+Rows are *unlabelled* (:func:`is_bare`) if they have no index, or the default index 0, 1, 2, ….
+"""
 
 import re
 import warnings
@@ -15,26 +18,26 @@ from .._checks import name_rows
 from .._sklearn import refuse
 from .._typing import Mask
 
-#: A rising index of timestamps or of numbers, or ``None`` for rows that have no labels.
+#: An increasing index of timestamps or of numbers, or ``None`` for rows that have no labels.
 Labels: TypeAlias = Any
 
-_DROP = "If the rows are consecutive as they stand, use reset_index(drop=True)."
-_SPLIT = f"Split a series with TimeSeriesSplit or shuffle=False, never with other folds. {_DROP}"
+_DROP = "To ignore the index and treat the rows as consecutive, use reset_index(drop=True)."
+_SPLIT = f"If a train/test split caused this, use TimeSeriesSplit or shuffle=False. {_DROP}"
 #: Text such as 03/04/2020 or Jan-01, in which day, month and year cannot be told apart.
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _AMBIGUOUS = rf"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|(\d\d?[- ])?{_MONTH}[- ]\d\d)( .*:.*)?"
 _YEAR = r"(1[6-9]|2[01])\d\d"
-#: The most open days in a row that pass for holidays. In all, a tenth of a series may.
+#: The most consecutive business days that may be holidays. In total, a tenth of a series may be.
 _LONGEST_CLOSURE = 6
 
 
 def labels_of(name: str, data: Any) -> Labels:
-    """Return what a pandas object's index says of time, and refuse rows that are out of order."""
+    """Return the time labels of a pandas object, or ``None``. Raise unless they increase."""
     if not isinstance(data, pd.DataFrame | pd.Series) or not len(index := data.index):
         return None
     if (labels := _as_time(name, index)) is None:
         if index.is_monotonic_decreasing and not index.is_monotonic_increasing:
-            refuse(f"{name} has an index that is out of order: it falls. Sort the rows. {_DROP}")
+            refuse(f"{name} has an index that is out of order: it decreases. Sort it. {_DROP}")
         return None
     kind = "date" if is_dated(labels) else "label"
     if labels.hasnans:
@@ -43,11 +46,17 @@ def labels_of(name: str, data: Any) -> Labels:
         return labels
     falls = labels[1:] < labels[:-1]
     if not labels.is_unique and falls.any() and labels[1:][falls].isin([0, 1]).all():
-        return None  # numbers that start again, as after pd.concat, say nothing
+        return None  # numbers that restart, as after pd.concat, are not a time index
     if falls.any():
-        refuse(f"{name} has {kind}s out of order in {_rows(labels, falls)}. Sort them. {_SPLIT}")
+        refuse(
+            f"{name} has {kind}s out of order in {_rows(labels, falls)}. Sort the rows by time, "
+            f"as with sort_index(). {_SPLIT}"
+        )
     doubled = _rows(labels, labels[1:] == labels[:-1])
-    refuse(f"{name} has {kind}s doubled in {doubled}. Keep one of each. {_DROP}")
+    refuse(
+        f"{name} has duplicate {kind}s in {doubled}. Keep one row for each, as with "
+        f"groupby(level=0).mean(). {_DROP}"
+    )
 
 
 def is_dated(labels: Labels) -> bool:
@@ -56,18 +65,18 @@ def is_dated(labels: Labels) -> bool:
 
 
 def is_bare(labels: Labels) -> bool:
-    """Whether labels say nothing: there are none, or they count the rows from 0."""
+    """Whether rows are unlabelled: they have no labels, or are just numbered from 0."""
     return labels is None or (_are_integers(labels) and labels.equals(pd.RangeIndex(len(labels))))
 
 
 def joined(earlier: Labels, later: Labels) -> Labels:
-    """Return two stretches of labels as one index, or ``None`` unless they are of one kind."""
+    """Concatenate two indexes. Return ``None`` unless both are dates or both are numbers."""
     if earlier is None or later is None or is_dated(earlier) != is_dated(later):
         return None
     if is_dated(earlier) and (earlier.tz or later.tz):
         if earlier.tz is None or later.tz is None:
             refuse("Dates must all have a time zone, or none of them. Use tz_localize.")
-        # A fixed offset from UTC is only that of its season, so the later one holds.
+        # A fixed UTC offset changes with daylight saving time, so use the later rows' zone.
         zone = later.tz if isinstance(earlier.tz, timezone) else earlier.tz
         earlier, later = earlier.tz_convert(zone), later.tz_convert(zone)
     return earlier.append(later if later.name == earlier.name else later.rename(earlier.name))
@@ -75,14 +84,14 @@ def joined(earlier: Labels, later: Labels) -> Labels:
 
 @dataclass(frozen=True, eq=False)
 class Calendar:
-    """How the labels of a series advance, and where they stand.
+    """The spacing of a series' labels, and its last label.
 
     Attributes:
         last: An index that holds the last label, or ``None`` if the series has no labels.
-        step: A date offset or a number; unknown after a single row.
-        holidays: If some weekdays are closed, the most open days skipped at once, and at least 1.
-        counts: Whether the labels merely number the rows from 0.
-        renumbered: The next number of a table that was numbered afresh from 0.
+        step: The spacing, as a date offset or a number. It is ``None`` after a single row.
+        holidays: For business days, the longest run of holidays, and at least 1. Otherwise 0.
+        counts: Whether the labels are just row numbers from 0.
+        renumbered: If the latest rows restarted their numbering at 0, the next such number.
     """
 
     last: Labels = None
@@ -93,7 +102,10 @@ class Calendar:
 
     @classmethod
     def of(cls, name: str, labels: Labels, like: Self | None = None) -> Self:
-        """Return the calendar of evenly spaced labels. If ``like`` reads them, it sets the step."""
+        """Return the calendar of evenly spaced labels, and raise if they are uneven.
+
+        If they are comparable with those of ``like``, they must have its spacing.
+        """
         if is_bare(labels):
             return cls() if labels is None else cls(labels[-1:], 1, counts=True)
         if like and like.step and like.reads(labels):
@@ -110,34 +122,42 @@ class Calendar:
             misses.append((breaks, getattr(step, "freqstr", step)))
         breaks, step = min(misses, key=lambda miss: int(miss[0].sum()))
         refuse(
-            f"{name} has unevenly spaced labels: they are not {step} apart, as the others are, "
-            f"before {_rows(labels, breaks)}. Fill the gaps, or pass a list of series. {_SPLIT}"
+            f"{name} has unevenly spaced labels: the usual step is {step}, but not before "
+            f"{_rows(labels, breaks)}. Insert the missing rows and fill them, as with "
+            f"asfreq(...).interpolate(), or pass the parts as a list of series. {_SPLIT}"
         )
 
     def check(self, name: str, labels: Labels) -> Self:
-        """Return the calendar of other rows. Refuse labels of another kind or spacing."""
+        """Return the calendar of other rows. Raise if their labels differ in kind or spacing."""
         if self.step and not (self.counts or self._are_afresh(labels) or self.reads(labels)):
-            refuse(f"{name} is labelled {labels[0]!r}, and the series {self.last[0]!r}. {_DROP}")
+            refuse(
+                f"{name} is labelled {labels[0]!r}, but the earlier rows have labels such as "
+                f"{self.last[0]!r}. Use dates for both, or numbers for both. {_DROP}"
+            )
         return self.of(name, labels, self)
 
     def reads(self, labels: Labels) -> bool:
-        """Whether ``labels`` can say where their rows lie on this calendar."""
+        """Whether ``labels`` are comparable with this calendar's, and so give a position on it."""
         comparable = self.last is not None and is_dated(labels) == is_dated(self.last)
         return comparable and not self._are_afresh(labels)
 
     def is_followed_by(self, labels: Labels) -> bool:
-        """Whether labels that it :meth:`reads` begin at the next step."""
+        """Whether comparable ``labels`` begin one step after the last label."""
         pair = joined(self.last, labels[:1])
         return bool(not _breaks(pair, self.step, self.holidays) if self.step else pair[0] < pair[1])
 
     def continued(self, name: str, count: int, labels: Labels = None) -> tuple[Labels, Self]:
-        """Return the labels of the next rows and the calendar after them, or refuse their own."""
+        """Return the labels of the next ``count`` rows, and the calendar after them.
+
+        If the rows have comparable ``labels`` of their own, these must directly follow.
+        """
         own = self.check(name, labels)
         if self.reads(labels):
             if not self.is_followed_by(labels):
                 refuse(
                     f"{name} begins at {labels[0]}, but the series so far ends at {self.last[0]}. "
-                    "Pass the rows that directly follow it, or their values alone if these do."
+                    "Pass the rows that directly follow it. If these rows do and only their index "
+                    "is wrong, pass to_numpy() of them."
                 )
             own = replace(own, counts=self.counts)
             return labels, own if self.step else self.of(name, joined(self.last, labels))
@@ -176,7 +196,10 @@ def _as_time(name: str, index: Any) -> Labels:
     if not (ambiguous or re.search(rf"(?<!\d){_YEAR}(?!\d)", first)):
         return None
     if ambiguous or (dates := _read_dates(index)).hasnans:
-        refuse(f"{name} has unclear dates, from {first!r} on. Use pd.to_datetime(format=). {_DROP}")
+        refuse(
+            f"{name} has ambiguous or unreadable dates in its index, which begins with {first!r}. "
+            f"Convert them with pd.to_datetime(..., format=...). {_DROP}"
+        )
     return dates.tz_convert(pd.Timestamp(index[dates.argmax()]).tz)
 
 
@@ -185,7 +208,7 @@ def _read_dates(text: Any) -> Labels:
 
 
 def _time_level(name: str, index: pd.MultiIndex) -> Labels:
-    """Return the time in a ``MultiIndex``: (year, month, …), its level of dates, or its last."""
+    """Return the time labels of a ``MultiIndex``: (year, month, …), a date level, or the last."""
     first, *others = levels = [index.get_level_values(level) for level in range(index.nlevels)]
     if others and all(re.fullmatch(_YEAR, str(year)) for year in first.unique()):
         parts = [level.astype(str) for level in others]
@@ -200,14 +223,14 @@ def _time_level(name: str, index: pd.MultiIndex) -> Labels:
     time = next(filter(is_dated, times), times[-1])
     if time is not None and not time.is_unique:
         refuse(
-            f"{name} has several rows for one time in its MultiIndex. Use unstack for channels of "
-            f"one series, or pass a list of series. {_DROP}"
+            f"{name} has several rows for one time in its MultiIndex. Use unstack() to make them "
+            f"columns of one series, or pass a list of series. {_DROP}"
         )
     return time
 
 
 def _candidates(labels: Labels) -> Iterator[tuple[Any, int]]:
-    """Yield the steps by which labels may advance, each with its ``holidays``, likeliest first."""
+    """Yield possible ``(step, holidays)`` pairs for the labels, the most likely first."""
     if not is_dated(labels):
         gaps = np.diff(labels.to_numpy())
         yield (int(gaps.min()) if _are_integers(labels) else float(np.median(gaps))), 0
@@ -226,7 +249,7 @@ def _candidates(labels: Labels) -> Iterator[tuple[Any, int]]:
     if apart > 12:
         yield from ((offsets.SemiMonthBegin(), 0), (offsets.SemiMonthEnd(), 0))
     elif daily:
-        # Two weeks show which weekdays are closed. Of fewer, only a weekend is believed.
+        # Two weeks show which weekdays are closed. With fewer days, only weekends may be closed.
         week = [day in days.weekday or (len(days) < 12 and day < 5) for day in range(7)]
         step = offsets.CustomBusinessDay(weekmask="".join(str(int(day)) for day in week))
         skipped = _open_days_skipped(days, step)
@@ -249,14 +272,14 @@ def _breaks(labels: Labels, step: Any, closure: int) -> Mask:
 
 
 def _open_days_skipped(days: Labels, step: Any) -> np.ndarray:
-    """Return the open days between each day and the next, or -1 if that is no later open day."""
+    """Return the number of business days skipped before each day; negative if it is not valid."""
     dates, week = days.to_numpy("datetime64[D]"), step.weekmask
     between = np.busday_count(dates[:-1], dates[1:], week) - 1
     return np.where(np.is_busday(dates[1:], week), between, -1)
 
 
 def _days(dates: Labels) -> Labels:
-    """Return the calendar days of dates, or NaT where the hour differs, a clock change aside."""
+    """Return the calendar days. NaT marks a time of day that differs by more than one hour."""
     wall = dates.tz_localize(None)
     days = (wall := wall - (wall[-1] - wall[-1].normalize())).round("D")
     return days.where(abs(wall - days) <= pd.Timedelta(hours=1))

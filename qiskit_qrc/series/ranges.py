@@ -1,7 +1,7 @@
-"""The range of each channel's real values: the codes that lie beyond it, and its scaling.
+"""Detection of missing-value codes, and the scaling of inputs.
 
-A code for a missing value, such as -999, is found here and kept out of every result. What remains
-sets the range that is mapped onto the input qubits.
+A *code* is a number, such as -999, that stands for a missing value. Codes are found here and kept
+out of every result. The remaining values set the range that is mapped onto the input qubits.
 """
 
 from dataclasses import dataclass
@@ -18,30 +18,35 @@ from .tables import Rows, stacked
 
 LEFT_OUT = "The rows that depend on it are left out."
 REMEDY = (
-    "Fill those rows in, for example by interpolation. If the values are real, set "
-    "missing_values=None on the estimator, or set it to the true codes."
+    "To use those rows, replace the code, for example by interpolation. If the value is real, set "
+    "missing_values=None on the estimator, or list the actual codes there."
 )
 #: -9, ±99, ±999 and so on, with up to three more nines after the point.
 _NINES = np.subtract.outer(10.0 ** np.arange(2, 7), [1, 0.1, 0.01, 0.001]).ravel()
 _NINES = np.r_[_NINES, -_NINES, -9, -9.9, -9.99, -9.999]
-#: The most distinct codes at either end of a channel, and the real values that are remembered.
+#: The most distinct codes at each end of a channel, and the size of each channel's sample.
 _MOST_CODES, _SAMPLE = 3, 128
 
 
 @dataclass(frozen=True, eq=False)
 class SeenValues:
-    """A rising ``sample`` of each channel's distinct real values, and the ``codes`` found."""
+    """A summary of the values seen so far, against which codes are detected.
+
+    Attributes:
+        sample: A sorted sample of each channel's distinct real values, including the extremes.
+        codes: The codes found so far, as ``(channel, value)``.
+    """
 
     sample: RealArray
     codes: frozenset[tuple[int, float]] = frozenset()
 
     @classmethod
     def none(cls, channels: int) -> "SeenValues":
-        """Return the record before any rows."""
+        """Return the summary of no rows."""
         return cls(np.empty((0, channels)))
 
     def including(self, *series: Rows) -> "SeenValues":
-        """Return the record after further rows that have been screened."""
+        """Return the summary updated with rows that have been through :meth:`screen`."""
         sample, values = self.sample, stacked(series)
         if self._beyond(values).any():
             some = [sample, values.min(0), values.max(0), values[:: 1 + len(values) // 9999]]
@@ -55,7 +60,7 @@ class SeenValues:
             return _among(values, codes)
         found, nines = self._beyond(values), _among(values, _NINES)
         for channel in np.flatnonzero(found.any(axis=0) | nines.any(axis=0)):
-            column = values[:, channel]  # of a long one, the ends and a sample of the rest will do
+            column = values[:, channel]  # if long, use its extremes and a sample of the rest
             some = np.unique(np.append(self.sample[:, channel], column[:: 1 + len(column) // 9999]))
             low, high = some.take([_MOST_CODES, len(some) - 1 - _MOST_CODES], mode="clip")
             distinct = np.union1d(some, column[(column < low) | (column > high)])
@@ -70,10 +75,15 @@ class SeenValues:
     def screen(
         self, name: str, series: list[Rows], codes: Any, outcome: str | None, before: Any = ()
     ) -> list[Rows]:
-        """Return the series with each code marked and interpolated, and warn of the ``outcome``.
+        """Return the series with each code marked and replaced by interpolation.
 
-        ``codes`` is an estimator's ``missing_values``. Without an outcome, codes are refused. The
-        rows just ``before`` these help to find them.
+        Args:
+            name: The argument's name, for messages.
+            series: The series to check.
+            codes: The estimator's ``missing_values``.
+            outcome: A sentence for the warning, on what happens to the rows. With ``None``, a code
+                raises an error instead.
+            before: The rows just before these, as context for the detection.
         """
         values = stacked(series)
         context = np.vstack([before, values]) if len(before) else values
@@ -88,7 +98,7 @@ class SeenValues:
             f"{name_rows(np.flatnonzero(masks[place].any(axis=1)))} (counted from 0)."
         )
         if outcome is None or (found.all(axis=0).any() and not len(self.sample)):
-            refuse(f"{message} The answer would rest on it. {REMEDY}")
+            refuse(f"{message} The result would depend on it. {REMEDY}")
         warn(f"{message} {outcome} {REMEDY}")
         usual = np.nanmedian(np.vstack([self.sample, np.where(found, np.nan, values)]), axis=0)
         new = frozenset(zip(np.nonzero(found)[1].tolist(), values[found].tolist(), strict=True))
@@ -108,7 +118,7 @@ def listed_codes(setting: Any) -> RealArray | None:
 
 
 def bridged(values: RealArray, found: Mask, usual: Any = 0) -> RealArray:
-    """Return ``values`` with the marked entries interpolated, or ``usual`` if all of a channel."""
+    """Return ``values`` with ``found`` entries interpolated; ``usual`` fills an empty channel."""
     values, steps = np.where(found, usual, values), np.arange(len(values))
     for channel in np.flatnonzero(found.any(axis=0) & ~found.all(axis=0)):
         gaps = found[:, channel]
@@ -117,54 +127,58 @@ def bridged(values: RealArray, found: Mask, usual: Any = 0) -> RealArray:
 
 
 def rows_since(coded: Mask) -> RealArray:
-    """Return, for each row, how many rows back the last code lies: 0 at one, infinity if none."""
+    """Return each row's distance from the last code: 0 at a code, and infinity before the first."""
     steps = np.arange(len(coded), dtype=float)
     return np.asarray(steps - np.maximum.accumulate(np.where(coded, steps, -np.inf)))
 
 
 def shadow_of(coded: Mask, reach: int) -> Mask:
-    """Return the coded rows and ``reach`` rows after each, but at most half of the others."""
+    """Return a mask of the rows with a code, and of up to ``reach`` rows after each.
+
+    The reach is shortened so that at least half of the rows without a code stay unmasked.
+    """
     since = rows_since(coded)
     others = np.sort(since[~coded])
     return np.asarray(since <= (min(reach, others[len(others) // 2] - 1) if len(others) else 0))
 
 
 def _among(values: RealArray, codes: RealArray) -> Mask:
-    """Return which values are one of some codes, to single precision."""
+    """Return which values equal one of ``codes`` in single precision."""
     with np.errstate(over="ignore"):
         values, codes = values.astype(np.float32), codes.astype(np.float32)
     return np.isin(values, codes[(values.min() <= codes) & (codes <= values.max())])
 
 
 def _least_code(distinct: RealArray, column: RealArray, sign: int) -> float:
-    """Return the least code at the upper end of ``sign`` times a channel, or else infinity.
+    """Return the smallest code at the upper end of ``sign * column``, or infinity if none.
 
-    The gap below a code is measured in *tails*, from the median of the other values to their
-    greatest. One tail will do for a row of nines. Any other value needs five, times the ratio of
-    the tail to the distance from median to quartile, so that a heavy tail keeps its peaks.
+    Let ``tail`` be the maximum of the other values minus their median, and ``gap`` the distance
+    from that maximum to the candidate. A number such as 999 needs ``gap > tail``. Any other needs
+    ``gap > 5 tail² / (quartile - median)``, so that the peaks of heavy-tailed data are kept.
     """
     distinct = sign * distinct[::sign]
     for count in range(min(_MOST_CODES, (len(distinct) + 1) // 3), 0, -1):
         rest, value = distinct[:-count], float(distinct[-count])
         edge, last = float(rest[-1]), len(rest) - 1
         gap, tail = value - edge, edge - float(rest[last // 2] + rest[(last + 1) // 2]) / 2
-        # Nines are a code beyond a gap, or as the only negative values. Prices lie closer.
+        # Nines are a code beyond a gap, or as the only negative value. A price such as 99.99
+        # is closer to the other values.
         apart = (gap > tail and value > 1.5 * edge) or (sign < 0 and edge <= 0 and value >= 99)
         if apart and value > 0 and _among(np.array(sign * value), _NINES):
             return value
-        # Beside a constant, or beside the rounding errors of a zero, any value would be far.
+        # If the rest is constant, or zero up to rounding, any value would seem far from it.
         width = edge - float(rest[min(_MOST_CODES, last // 2)])
         flat = width <= 1e-12 * abs(edge) or abs(edge) + width < 1e-6 * abs(value) < 1e-3
         on_or_off = abs(value) == 1 or (value == 0 and np.sum(column == 0) > 3 + len(column) / 20)
         if gap > max(tail, 2 * width) and not (flat or on_or_off):
             heaviness = tail / float(np.ptp(np.quantile(rest, [0.5, 0.75])))
-            if gap > 5 * tail * heaviness * (1 + (10 / len(rest)) ** 4):  # few values say little
+            if gap > 5 * tail * heaviness * (1 + (10 / len(rest)) ** 4):  # stricter if few
                 return value
     return np.inf
 
 
 def _jumps(column: RealArray, nines: Mask) -> Mask:
-    """Return the rows of nines that a smooth series jumps to, which a trend hides in its range."""
+    """Return the values such as 999 that are inside the range, but far from their neighbours."""
     jumps = np.abs(column - bridged(column[:, None], nines[:, None])[:, 0])
     changes = np.abs(np.diff(column))[~(nines[1:] | nines[:-1])]
     far = (jumps > 3 * changes.max(initial=0)) & (np.count_nonzero(changes) >= 20)
@@ -196,7 +210,7 @@ class Span:
         return np.where(half > 1e-14 * np.abs(self.high), half, np.inf)
 
     def centred(self, values: RealArray) -> RealArray:
-        """Map the range onto [-1, 1], without saturating. A constant channel is always 0."""
+        """Map the range onto [-1, 1], without clipping. A constant channel is always 0."""
         return (values - self.middle) / self.radius
 
     def including(self, values: RealArray) -> "Span":
@@ -204,7 +218,7 @@ class Span:
         return Span.of(np.vstack([self.low, self.high, values]))
 
     def ignores(self, values: RealArray) -> Mask:
-        """Return, for each channel, whether it was constant in training and varies with these."""
+        """Return which channels were constant in training but vary in ``values``."""
         return np.isinf(self.radius) & np.isfinite(self.including(values).radius)
 
     def differ(self, values: RealArray, known: RealArray) -> Mask:
@@ -218,10 +232,10 @@ class Span:
 
 @dataclass(frozen=True, eq=False)
 class InputMap:
-    """Scales, saturates and mixes channels, as fitted on the training rows.
+    """Scales, clips and mixes input channels, as fitted on the training rows.
 
     Attributes:
-        input_range: Where the training range goes; ``None`` neither scales nor saturates.
+        input_range: The image of the training range. ``None`` neither scales nor clips.
         span: The training range of each channel.
         mixing: The weight of each channel (row) on each input qubit (column).
         mixed_span: The training range after mixing.
@@ -258,7 +272,7 @@ class InputMap:
         """Return the inputs of the backend, of shape ``(steps, input_qubits)``."""
         if self.input_range is None:
             return values @ self.mixing
-        # Few calls, and none of np.clip's, since a stream pays for each at every step.
+        # A stream calls this at every step, so use few NumPy calls, and avoid the slow np.clip.
         (low, high), (weights, offset) = self.input_range, self._affine
         saturated = np.maximum(values, self.span.low)
         np.minimum(saturated, self.span.high, out=saturated)
@@ -268,7 +282,7 @@ class InputMap:
         return np.minimum(np.maximum(inputs, low, out=inputs), high, out=inputs)
 
     def excess(self, values: RealArray) -> RealArray:
-        """Return how far each row lies in saturation, as a share of the training range."""
+        """Return how far each row is outside the training range, as a fraction of its width."""
         if self.input_range is None:
             return np.zeros(len(values))
         centred = self.span.centred(values)
@@ -284,7 +298,7 @@ class InputMap:
 
 
 def _spread_signs(centred: RealArray, sizes: RealArray, rng: np.random.Generator) -> RealArray:
-    """Return, of a few seeded draws, the signs with which the qubits' inputs differ the most."""
+    """Return the mixing signs, of 16 random draws, that maximise the covariance's determinant."""
     deviations = centred - centred.mean(axis=0)
     covariance = deviations.T @ deviations / len(centred)
     draws = rng.choice([-1.0, 1.0], (16, *sizes.shape))
@@ -302,6 +316,6 @@ def _check_range(input_range: Any, reservoir: Reservoir) -> tuple[float, float] 
     if not (pair and lowest <= ends[0] < ends[1] <= highest):
         raise ValueError(
             f"input_range must be None or (low, high) with {lowest:g} <= low < high <= {highest:g}"
-            f", which this encoding can hold, got {input_range!r}."
+            f", the domain of this reservoir's encoding, got {input_range!r}."
         )
     return float(ends[0]), float(ends[1])

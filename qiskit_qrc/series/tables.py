@@ -1,4 +1,4 @@
-"""The door: users' arrays, lists and tables as checked rows."""
+"""Convert users' arrays, lists and tables to validated rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +14,18 @@ from .._checks import as_floats, check_finite, check_series, naming_series, one_
 from .._typing import Mask, RealArray
 from .labels import Calendar, Labels, is_bare, is_dated, joined, labels_of
 
-_BY_POSITION = "Align it with reindex, or pass its values alone to pair the rows by position."
+_BY_POSITION = "Align it with reindex(), or pass to_numpy() of it to pair the rows by position."
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Consecutive time steps: finite ``values`` of shape ``(steps, channels)``.
+    """Consecutive time steps of one series.
 
-    The ``coded`` rows held ``codes`` for missing values, each a channel and a value.
+    Attributes:
+        values: Finite values of shape ``(steps, channels)``.
+        labels: Their dates or numbers, or ``None``.
+        coded: Which rows held a code for a missing value. Their values are interpolated.
+        codes: The codes that were found, as ``(channel, value)``.
     """
 
     values: RealArray
@@ -64,7 +68,7 @@ def is_several(data: Any) -> bool:
 
 
 def read_table(estimator: Any, name: str, data: Any, *, reset: bool = False) -> RealArray:
-    """Return finite values. The estimator's channels are ``reset`` to theirs, or must match."""
+    """Return finite values. Their columns are recorded with ``reset``, and else must match."""
     plain = type(data) is np.ndarray and data.dtype == float and data.size and not reset
     plain = plain and data.shape[1:] == (estimator.n_features_in_,)
     if not plain or hasattr(estimator, "feature_names_in_"):
@@ -75,7 +79,7 @@ def read_table(estimator: Any, name: str, data: Any, *, reset: bool = False) -> 
 
 
 def read_stretch(estimator: Any, name: str, data: Any, *, reset: bool = False) -> Rows:
-    """Return one series with its labels, as :func:`read_table` checks it."""
+    """Return one series with its labels, validated by :func:`read_table`."""
     return Rows.of(read_table(estimator, name, data, reset=reset), labels_of(name, data))
 
 
@@ -91,20 +95,23 @@ def read_rows(name: str, data: Any) -> Rows:
 
 
 def read_series(estimator: Any, X: Any, *, reset: bool = False) -> list[Rows]:
-    """Return each series of ``X``, or the only one, as :func:`read_table` checks it."""
+    """Return the one or more series in ``X``, each validated by :func:`read_table`."""
     if not is_several(X):
         return [read_stretch(estimator, "X", X, reset=reset)]
     if all(np.shape(part) == (1 if reset else estimator.n_features_in_,) for part in X):
-        raise ValueError("A list of arrays is several series. For rows, pass np.array(X).")
+        raise ValueError(
+            "X is a list of arrays, which is read as several series, but each looks like one row. "
+            "For the rows of one series, pass np.array(X)."
+        )
     return read_sequences(estimator, X, reset=reset)
 
 
 def read_sequences(estimator: Any, X: Any, *, reset: bool = False) -> list[Rows]:
-    """Return several series whose channels agree, each without any padding of NaN at its end."""
+    """Return several series with the same channels, each without its trailing NaN padding."""
     series: list[Rows] = []
     for index, part in enumerate(X):
         with naming_series(index):
-            if np.ndim(part := numeric("X", part)) == 1:  # its name is not that of a channel
+            if np.ndim(part := numeric("X", part)) == 1:  # a Series' name is not a channel name
                 part = part.to_frame(0) if isinstance(part, pd.Series) else part[:, None]
             if np.ndim(part) == 2:
                 if (index or not reset) and part.shape[1] != estimator.n_features_in_:
@@ -122,12 +129,12 @@ def read_sequences(estimator: Any, X: Any, *, reset: bool = False) -> list[Rows]
 
 
 def check_axes(name: str, series: Any, steps: int, channels: int) -> None:
-    """Refuse an array that seems to have its channels first. A table's columns leave no doubt."""
+    """Raise for an array with more channels than steps. A table with named columns is exempt."""
     if channels > steps and not hasattr(series, "columns"):
         raise ValueError(
-            f"{name} would be {steps} steps of {channels} channels: its last axes must be (steps, "
-            f"channels). If channels come first, as in aeon, pass np.swapaxes({name}, -1, -2). If "
-            "the shape is meant, pass each series as a DataFrame."
+            f"{name} has {steps} steps of {channels} channels, and is probably transposed: its "
+            "last axes must be (steps, channels). If channels come first, as in aeon, pass "
+            f"np.swapaxes({name}, -1, -2). If the shape is right, pass each series as a DataFrame."
         )
 
 
@@ -146,7 +153,7 @@ def read_targets(y: Any, steps: int) -> Rows:
 
 
 def read_pairs(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[list[Rows], list[Rows]]:
-    """Return each series of ``X``, labelled by itself or else by ``y``, and its targets."""
+    """Return the series of ``X`` and their targets. A single unlabelled ``X`` takes y's labels."""
     series, targets = read_series(estimator, X, reset=reset), []
     if not is_several(X):
         targets.append(read_targets(y, len(series[0])))
@@ -155,7 +162,7 @@ def read_pairs(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[list[Row
         with naming_series(index):
             if not np.ndim(part):
                 raise ValueError(
-                    "y must have a row for each step. For one label a series, use "
+                    "y must have a row for each step. For one label per series, use "
                     "ReservoirClassifier. If X is a list of rows, pass np.array(X)."
                 )
             part = _head(part, len(rows)) if len(part) == len(X[index]) else part
@@ -167,24 +174,28 @@ def read_pairs(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[list[Row
 
 
 def paired(rows: Rows, name: str, labels: Labels, *, may_lead: bool = True) -> Rows:
-    """Check the labels of data that go with ``rows``, row by row. They serve if it has none.
+    """Check the labels of data that are paired with ``rows`` by position, and return ``rows``.
 
-    With ``may_lead`` they may run later, as those of ``series[1:]`` do beside ``series[:-1]``.
+    Unlabelled rows take those labels. With ``may_lead`` the labels may be later than those of
+    ``rows``, as for ``X = series[:-1]`` and ``y = series[1:]``.
     """
     if labels is None or (rows.labels is not None and labels.equals(rows.labels)):
         return rows
     Calendar.of(name, labels, calendar := Calendar.of("X", rows.labels))  # checks the spacing
-    if is_bare(rows.labels):  # beside row numbers, overlapping ones are those of the same table
+    if is_bare(rows.labels):  # overlapping row numbers come from the same table, so ignore them
         overlap = rows.labels is not None and not is_dated(labels) and labels[0] < len(rows)
         return rows if overlap else replace(rows, labels=labels)
     own, other = joined(rows.labels[:1], labels[:1]) if calendar.reads(labels) else (0, 0)
     if other < own or (other > own and not may_lead):
-        raise ValueError(f"{name} begins at {other}, and its rows at {own}. {_BY_POSITION}")
+        raise ValueError(
+            f"{name} begins at {other}, but the rows that it is paired with begin at {own}. "
+            f"{_BY_POSITION}"
+        )
     return rows
 
 
 def check_same_order(y: Any, X: Any) -> None:
-    """Refuse targets of unordered rows whose index is that of ``X`` in another order."""
+    """Raise if ``y`` has the index of ``X`` in another order, since rows are paired by position."""
     if isinstance(y, pd.DataFrame | pd.Series) and isinstance(X, pd.DataFrame | pd.Series):
         comparable = y.index.is_unique and X.index.is_unique and not y.index.equals(X.index)
         if comparable and y.index.isin(X.index).all():
@@ -192,7 +203,7 @@ def check_same_order(y: Any, X: Any) -> None:
 
 
 def as_pandas(data: Any) -> Any:
-    """Return a table or column of another library, such as polars, as pandas holds it."""
+    """Convert a table or column of another library, such as polars, to pandas."""
     if isinstance(data, np.ndarray | pd.DataFrame | pd.Series):
         return data
     foreign = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
@@ -202,7 +213,7 @@ def as_pandas(data: Any) -> Any:
 
 
 def numeric(name: str, data: Any) -> Any:
-    """Name a column that holds no numbers, and keep a mask from being dropped."""
+    """Return numeric data with masked entries as NaN. The error names any non-numeric column."""
     if isinstance(data, Iterator | DataFrameGroupBy | SeriesGroupBy):
         raise ValueError(f"{name} is a {type(data).__name__}. Collect its tables in a list first.")
     if isinstance(data, np.ma.MaskedArray | list | tuple):

@@ -148,7 +148,7 @@ def test_rows_beyond_a_chosen_scaling_still_get_their_least_squares_readout():
     inputs = np.vstack([X[:100], 3 * X[100:]])
     model = regressor(ridge=1e-4, washout=10, linear=False)
     model.partial_fit(inputs[:100], y[:100], scale_from=inputs[:100])
-    with pytest.warns(UserWarning, match="saturates"):
+    with pytest.warns(UserWarning, match="is clipped"):
         model.partial_fit(inputs[100:], y[100:])
     features = transformer().fit(inputs[:100]).transform(inputs)
     assert_close(model.coef_, Ridge(1e-4 * 190).fit(features[10:], y[10:]).coef_, 1e-6)

@@ -253,7 +253,7 @@ def test_a_classifier_does_not_pool_codes():
     padded = coded(sequences, np.s_[:, 10:])
     assert_close(model.predict_proba(padded), expected)
     assert model.fit(coded(sequences, (3, 4), 1e300), labels).score(sequences, labels) == 1
-    with pytest.raises(ValueError, match="Sequence 2 has a code in every row"):
+    with pytest.raises(ValueError, match="Sequence 2 has a code for a missing value in every row"):
         model.predict(coded(sequences, 2))
 
 

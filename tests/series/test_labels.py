@@ -87,7 +87,7 @@ def test_a_long_table_of_several_ids_is_not_one_series(time):
     ],
 )
 def test_years_or_steps_that_repeat_are_not_one_series(index):
-    with pytest.raises(ValueError, match=r"out of order|doubled|unstack"):
+    with pytest.raises(ValueError, match=r"out of order|duplicate|unstack"):
         forecaster().fit(pd.Series(y[:60], index))
 
 

@@ -29,7 +29,7 @@ TARGET = pd.Series(y, TABLE.index)
     [
         (TARGET[::-1], "y has dates out of order"),
         (TARGET.shift(-2, freq="D"), "y begins at 2000-12-30"),
-        (dated(y, "2D")[0], "not D apart"),
+        (dated(y, "2D")[0], "step is D"),
         (TARGET.tz_localize("UTC"), "time zone"),
     ],
 )

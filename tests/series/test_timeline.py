@@ -141,8 +141,8 @@ def test_dates_outrank_values_that_repeat_the_training_series():
     ("rows", "message"),
     [
         ([30, 32, 31], "out of order in row 2"),
-        ([30, 31, 31], "doubled in row 2"),
-        ([30, 31, 33], "not D apart.*row 2"),
+        ([30, 31, 31], "duplicate .* in row 2"),
+        ([30, 31, 33], "step is D.*row 2"),
     ],
 )
 def test_bad_dates_are_named(rows, message):
@@ -365,7 +365,7 @@ def test_a_forecaster_locates_bare_rows_by_the_same_rules():
         with pytest.raises(ValueError, match="repeats the series so far"):
             call()
     model.backtest(y[90:95])
-    with pytest.raises(ValueError, match="second such stretch"):
+    with pytest.raises(ValueError, match="cannot both follow"):
         model.backtest(y[95:100])
     with pytest.raises(ValueError, match="repeats the series so far"):
         model.update(y[90:95]).update(y[90:95])

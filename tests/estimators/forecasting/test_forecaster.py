@@ -247,7 +247,7 @@ DATED = pd.Series(SERIES, pd.date_range("2001", periods=150))
     [
         (lambda m: m.fit(DATED.mask(DATED.index.day == 9)), "NaN or infinity in rows 8, 39"),
         (lambda m: m.fit(DATED[::-1]), "out of order"),
-        (lambda m: m.fit(DATED.iloc[[0, 1, 1, 2]]), "doubled in row 2"),
+        (lambda m: m.fit(DATED.iloc[[0, 1, 1, 2]]), "duplicate dates in row 2"),
         (lambda m: m.fit(DATED.drop(DATED.index[70])), "unevenly .* row 70"),
         (lambda m: m.fit(DATED.reset_index()), "not numeric: 'index'"),
         (lambda m: m.fit([1.0, 2.0]), "at least 3"),
