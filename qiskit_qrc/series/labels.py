@@ -122,7 +122,7 @@ class Calendar:
             misses.append((breaks, getattr(step, "freqstr", step)))
         breaks, step = min(misses, key=lambda miss: int(miss[0].sum()))
         refuse(
-            f"{name} has unevenly spaced labels: the usual step is {step}, but not before "
+            f"{name} has unevenly spaced labels: the usual step is {step}, but it differs at "
             f"{_rows(labels, breaks)}. Insert the missing rows and fill them, as with "
             f"asfreq(...).interpolate(), or pass the parts as a list of series. {_SPLIT}"
         )

@@ -106,7 +106,7 @@ def test_numbers_must_rise_evenly():
     years = pd.Series(y[:60], range(1900, 1960))
     with pytest.raises(ValueError, match="out of order"):
         forecaster().fit(years[::-1])
-    with pytest.raises(ValueError, match=r"before row 10 .*reset_index"):
+    with pytest.raises(ValueError, match=r"differs at row 10 .*reset_index"):
         forecaster().fit(years.drop(1910))
     decimal = pd.Series(y[:60], (MONTHS.year + MONTHS.dayofyear / 365).to_numpy().round(3))
     forecast = forecaster().fit(decimal.iloc[:50]).update(decimal.iloc[50:58]).forecast(2)
