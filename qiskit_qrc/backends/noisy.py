@@ -1,11 +1,11 @@
-"""The noise settings that both simulators take, and the step that follows from them.
+"""Noise models and device noise for the two simulators.
 
 Aer is imported only once a noise model or a device is given.
 """
 
 from collections.abc import Collection, Hashable, Sequence
 from copy import copy, deepcopy
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import joblib
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class NoisyBackend(SimulatorBackend):
-    """A simulator that takes an Aer noise model, or rehearses a device."""
+    """Base class of the simulators that take an Aer noise model or a device's noise."""
 
     noise_model: "NoiseModel | None" = None
     basis_gates: Sequence[str] | None = None
@@ -44,24 +44,35 @@ class NoisyBackend(SimulatorBackend):
         *,
         shots: int | None = None,
         seed: int | None = None,
-        window: Any = None,
+        window: int | Literal["auto"] | None = None,
         qubits: Sequence[int] | None = None,
         product_formula: ProductFormula | None = None,
         **settings: Any,
     ) -> Self:
-        """Return a rehearsal: the circuit that ``HardwareBackend`` would run, under Aer's noise.
+        """Return a rehearsal: a noisy simulation of the circuit that ``HardwareBackend`` would run.
 
-        Gate, idle and readout errors follow the device's calibration, on just the qubits in use.
-        Nothing is submitted, and the result keeps no link to an account. Give the ``window`` and
-        ``shots`` of the real run, or call ``hardware.rehearsal()``. Each part of a
-        ``ParallelReservoir`` meets the noise of its own line.
+        Gate, idle and readout errors follow the device's calibration for the qubits in use. Each
+        part of a ``ParallelReservoir`` gets the noise of its own line of qubits. Nothing is
+        submitted, and the result holds no account credentials. ``HardwareBackend.rehearsal`` calls
+        this with the settings of the real run.
 
         Args:
-            device: A real or fake device, or an ``AerSimulator`` with a noise model of its own.
-            qubits: The device's qubit for each of the reservoir's; ``None`` picks a good line.
+            device: A real or fake device, or an ``AerSimulator`` with its own noise model.
+            shots: The shots for each row. ``None`` gives exact expectation values.
+            seed: Seeds the shots.
+            window: The number of inputs that each row sees. ``None`` simulates one unbroken run,
+                which a device can do only for a ``"measured"`` reservoir. ``"auto"`` chooses as
+                ``HardwareBackend`` does.
+            qubits: The device qubit for each reservoir qubit. ``None`` picks the best lines.
             product_formula: Approximates Hamiltonian evolution; ``None`` is exact.
+            **settings: Other arguments of the class.
 
-        The other arguments are those of the class.
+        Examples:
+            >>> import qiskit_qrc as qrc
+            >>> from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+            >>> backend = qrc.DirectBackend.from_device(FakeManilaV2(), shots=1024, seed=0)
+            >>> backend.run(qrc.StreamingReservoir(2, 1, layers=2), [0.2, 0.7]).features.shape
+            (2, 1)
         """
         from .device import DeviceModel
 
@@ -108,7 +119,7 @@ class NoisyBackend(SimulatorBackend):
             check_runs_on_a_device(reservoir)
 
     def divide(self, reservoir: Reservoir) -> list[tuple[Self, Reservoir]]:
-        """Return each part of the reservoir, in each copy, with the backend that runs it alone.
+        """Return a ``(backend, part)`` pair for each part of each copy, to run it separately.
 
         In a rehearsal, that backend has the part's line as its ``qubits``.
         """
@@ -135,7 +146,7 @@ class NoisyBackend(SimulatorBackend):
         return None if model is None or model.is_ideal() else model
 
     def _step_key(self, reservoir: Reservoir) -> Hashable:
-        """Return a value that changes with the reservoir and with the noise."""
+        """Return a cache key for the reservoir and this backend's noise."""
         if self.device_model is None:
             noise = None if self._errors is None else joblib.hash((self._errors, self.basis_gates))
         else:
@@ -146,7 +157,7 @@ class NoisyBackend(SimulatorBackend):
     def _compiled_step(
         self, reservoir: Reservoir, channel: ComplexArray | None = None
     ) -> tuple[CompiledStep, Hashable]:
-        """Return the step with this backend's noise and any ``channel``, and its name in the cache.
+        """Return the step with this backend's noise and any ``channel``, and its cache key.
 
         The channel acts on every qubit after each evolution, before it is read.
         """
@@ -186,7 +197,7 @@ class NoisyBackend(SimulatorBackend):
         return self._rehearsed(reservoir).compiled_step()
 
     def _rehearsed(self, reservoir: Reservoir) -> "Rehearsal":
-        """Return the reservoir as the device runs it."""
+        """Return the reservoir compiled for the device, with the device's noise."""
         from .device import DeviceCircuits
         from .device.rehearsal import Rehearsal, require_measurement
 
@@ -198,7 +209,7 @@ class NoisyBackend(SimulatorBackend):
         return Rehearsal.of(DeviceCircuits.of(reservoir, self.device_model, *settings))
 
     def _streams(self, reservoir: Reservoir) -> bool:
-        """Whether it rehearses long circuits, which measure at every step."""
+        """Whether it simulates a device's streamed circuit, which measures at every step."""
         streams = self.for_reservoir(reservoir).window is None and reservoir.is_measured
         return streams and self.device_model is not None
 

@@ -1,4 +1,4 @@
-"""``qrc hardware-check``."""
+"""``qrc hardware-check``: compare a quantum device with its noisy simulation."""
 
 import argparse
 import sys
@@ -15,7 +15,7 @@ _SIZES = {
 
 def register(commands: Any) -> None:
     """Add the subcommand to the parser's subparsers."""
-    summary = "spend a few QPU seconds to compare a device with its rehearsal"
+    summary = "spend a few QPU seconds to compare a device with its noisy simulation"
     parser = commands.add_parser("hardware-check", help=summary, description=summary)
     add = parser.add_argument
     add("device", metavar="DEVICE", help="such as ibm_fez; a fake such as FakeFez needs no account")
@@ -24,7 +24,7 @@ def register(commands: Any) -> None:
     add("--store", type=Path, help="the folder that keeps the job (default: runs/check-DEVICE)")
     for name, (kind, text) in _SIZES.items():
         add(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=text)
-    add("--discard", metavar="JOB", help="first give up on this failed job, to measure anew")
+    add("--discard", metavar="JOB", help="discard this failed job first, so that it is run again")
     parser.set_defaults(run=_run)
 
 

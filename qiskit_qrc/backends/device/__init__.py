@@ -1,4 +1,4 @@
-"""A reservoir compiled for one device: what the hardware runs and a rehearsal simulates."""
+"""Compile a reservoir for a quantum device, to run there or to simulate with its noise."""
 
 from .compilation import (
     DeviceCircuits,

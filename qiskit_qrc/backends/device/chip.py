@@ -1,4 +1,4 @@
-"""The parts of a reservoir side by side on a chip: whole circuits, and where their bits lie."""
+"""Assemble the parts of a reservoir into whole-device circuits, and lay out their bits."""
 
 from collections.abc import Sequence
 from functools import cached_property, reduce
@@ -25,14 +25,15 @@ REGISTER = "outcome"
 
 
 class Slot(NamedTuple):
-    """Where one copy of one part lies among the circuits and the bits of a row.
+    """The qubits, circuits and classical bits of one copy of one part.
 
     Attributes:
-        qubits: Its line.
-        round: Parts that do not fit on the chip together take turns, in rounds.
-        circuits: Its circuits, by virtual node and then by setting.
-        bits: Its outcome: the step's own bits, or else a bit for each qubit.
-        step_bits: Where the step's own measurements go.
+        qubits: Its line of device qubits.
+        round: The index of its round. Parts that do not fit on the chip together run in
+            successive rounds, each with its own circuits.
+        circuits: Its indices among a row's circuits, by virtual node and then by setting.
+        bits: The bits that its features are read from: the step's own, or else one per qubit.
+        step_bits: The bits that the step's own measurements write.
     """
 
     qubits: tuple[int, ...]
@@ -43,7 +44,7 @@ class Slot(NamedTuple):
 
 
 def slots_of(parts: Sequence[Reservoir], qubits: Sequence[int], streamed: bool) -> list[Slot]:
-    """Return the slot of each part, for the qubits of all of them. It needs no device.
+    """Return the slot of each part, given the concatenated qubits of all parts.
 
     Stored outcomes are read with these slots, so changing them needs a new store format.
     """
@@ -63,22 +64,22 @@ def slots_of(parts: Sequence[Reservoir], qubits: Sequence[int], streamed: bool) 
 
 
 def chip_angles(reservoir: Reservoir, inputs: RealArray, streamed: bool) -> RealArray:
-    """Return the angles of all the parts side by side, for each row of checked inputs."""
+    """Return the gate angles of all parts, as ``(steps, angles)``, for validated inputs."""
     shares = zip(reservoir.parts, reservoir.split(inputs), strict=True)
     return np.hstack([step_angles(part, own, streamed) for part, own in shares])
 
 
 class Chip:
-    """A reservoir compiled for a device, with each part and each copy on a line of its own.
+    """A reservoir compiled for a device, with each part and each copy on its own line of qubits.
 
     Attributes:
         lines: The compiled parts of the first copy, then those of the next.
-        slots: Where each lies.
-        columns: Those of :func:`chip_angles` that each takes.
-        qubits: The device's qubits of all the lines.
-        bits: The classical bits of one step.
-        per_window: The circuits that give one row.
-        rounds: The turns that the lines take.
+        slots: The :class:`Slot` of each line.
+        columns: The columns of :func:`chip_angles` that each line uses.
+        qubits: The device qubits of all lines.
+        bits: The number of classical bits in one step.
+        per_window: The number of circuits that give one row.
+        rounds: The number of rounds.
     """
 
     def __init__(
@@ -108,11 +109,12 @@ class Chip:
     def circuits(self, length: int, *, branches: bool = True) -> list[QuantumCircuit]:
         """Return the device's circuits for ``length`` steps: by round, virtual node and setting.
 
-        Each step has :attr:`bits` bits of its own if any line measures mid-circuit. Barriers part
-        the steps of a line, so that each is scheduled alike, and as a rehearsal schedules it.
+        If any line measures mid-circuit, each step has its own :attr:`bits` classical bits.
+        Barriers separate a line's steps, so that all are scheduled as in a rehearsal.
 
         Args:
-            branches: If false, the body of each ``if`` always runs, so that it can be timed.
+            length: The number of steps.
+            branches: If false, each ``if`` is replaced by its body, so that it can be timed.
         """
         blocks = length if any(slot.step_bits for slot in self.slots) else 1
         # Padded, so that they sort in time order even after a trip through OpenQASM.
@@ -140,7 +142,7 @@ class Chip:
         return circuits
 
     def parameter_columns(self, circuit: QuantumCircuit) -> NDArray[np.intp]:
-        """Return where a circuit's parameters are among the angles of its steps, oldest first."""
+        """Return the index of each circuit parameter in the flattened ``(steps, angles)`` array."""
         places = (parameter.name.split("_")[1:] for parameter in circuit.parameters)
         return np.array([int(step) * len(self._angles) + int(at) for step, at in places], np.intp)
 
@@ -157,7 +159,7 @@ class Chip:
         return circuits
 
     def empty(self, blocks: int = 1) -> QuantumCircuit:
-        """Return a circuit on the device's qubits, with the bits of so many steps."""
+        """Return an empty circuit on the device's qubits, with the bits of ``blocks`` steps."""
         qubits = QuantumRegister(max(self.qubits) + 1, "q")
         return QuantumCircuit(qubits, ClassicalRegister(blocks * self.bits, REGISTER))
 
@@ -167,8 +169,10 @@ class Chip:
         """Return one step of some lines.
 
         Args:
-            ending: For the last step of a circuit, which of each line's circuits it is.
+            members: The indices of the lines.
+            ending: In a circuit's last step, the index of its virtual node and setting.
             opening: Whether it is the first step, whose qubits are in ``|0>`` already.
+            branches: As in :meth:`circuits`.
         """
         circuit = self.empty()
         for index in members:
@@ -193,7 +197,7 @@ class Chip:
         return circuit
 
     def _as_sent(self, piece: QuantumCircuit, opening: bool) -> QuantumCircuit:
-        """Return a piece with a stream's faster instructions, and without needless first resets."""
+        """Return a piece with a stream's mid-circuit instructions, and no redundant first reset."""
         faster, used = self.model.mid_circuit if self.streamed else {}, set()
         circuit = QuantumCircuit(
             piece.qubits, piece.clbits if "measure" in piece.count_ops() else []

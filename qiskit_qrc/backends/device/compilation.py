@@ -1,4 +1,4 @@
-"""The pieces of a line's circuits, each transpiled once and leaving every qubit in its place."""
+"""Transpile one step of a reservoir for a line of device qubits, preserving the qubit layout."""
 
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
@@ -22,7 +22,7 @@ from .model import DeviceModel
 from .pieces import Piece, compile_pieces, device_instructions
 from .settings import measurement_settings
 
-#: A wider dense unitary needs over 30,000 two-qubit gates, and minutes to find them.
+#: A dense unitary on more qubits needs over 30,000 two-qubit gates, and minutes to synthesise.
 _WIDEST_DENSE = 7
 SHALLOWER = (
     "Use fewer qubits or layers. StreamingReservoir() and BrickworkReservoir() need 18 two-qubit "
@@ -31,7 +31,7 @@ SHALLOWER = (
 
 
 def check_compilation(qubits: Sequence[int] | None, product_formula: object) -> None:
-    """Raise ``ValueError`` unless these are what ``qubits=`` and ``product_formula=`` take."""
+    """Raise ``ValueError`` if ``qubits=`` or ``product_formula=`` is invalid."""
     if qubits is not None and np.ndim(np.array(qubits, dtype=object)) != 1:
         raise ValueError(f"qubits must be a list of the device's qubit numbers, got {qubits!r}.")
     for qubit in () if qubits is None else qubits:
@@ -50,9 +50,10 @@ def check_runs_on_a_device(reservoir: Reservoir) -> None:
 
 
 def has_own_measurements(reservoir: Reservoir, streamed: bool) -> bool:
-    """Whether the step is compiled as it stands, with any measurements that it holds.
+    """Whether the whole step is compiled, including any measurements in it.
 
-    Otherwise it is a window of the paper's shape, whose qubits are measured once, at the end.
+    Otherwise it is compiled as reset, encoding and a fixed unitary, and the qubits are measured
+    once, at the end of the window.
     """
     return streamed or not reservoir.has_fixed_evolution
 
@@ -67,7 +68,7 @@ def step_angles(reservoir: Reservoir, inputs: RealArray, streamed: bool) -> Real
 
 
 def _node_angles(reservoir: Reservoir) -> list[Angles]:
-    """Return what takes inputs to the angles of the step up to each virtual node."""
+    """Return, for each virtual node, the function from inputs to the step's gate angles."""
 
     def find(step: Step) -> Angles:
         columns = {each: column for column, each in enumerate(step.inputs + step.fed_back)}
@@ -102,24 +103,24 @@ def _key(
 
 
 class DeviceCircuits:
-    """A reservoir in a device's own gates, on qubits numbered as the reservoir's.
+    """A reservoir in a device's native gates, with qubits numbered as in the reservoir.
 
     Args:
         reservoir: The reservoir.
         model: The device.
-        qubits: The device's qubit for each of the reservoir's; ``None`` picks a good line.
+        qubits: The device qubit for each reservoir qubit; ``None`` picks the best line.
         product_formula: Approximates Hamiltonian evolution; ``None`` is exact.
         streamed: Whether the step's own measurements are read at every step of one long circuit.
 
     Attributes:
-        key: Names it in the cache.
-        target: The calibrated target of just these qubits.
-        nodes: The pieces of the step up to each virtual node.
-        parameters: Those of the pieces, in the order of :func:`step_angles`.
-        reads_bits: Whether the features are the step's bits. Otherwise all qubits are measured
-            at the end of a window, after a change of basis.
+        key: Its cache key.
+        target: The calibrated target, restricted to these qubits.
+        nodes: For each virtual node, the pieces of the step up to that node.
+        parameters: The parameters of the pieces, in the order of :func:`step_angles`.
+        reads_bits: Whether the features come from the step's classical bits. Otherwise all qubits
+            are measured at the end of a window, after a change of basis.
         settings: The measurement settings.
-        basis_changes: The circuit of each.
+        basis_changes: The compiled change of basis for each setting.
         synthesis_error: The product formula's error in one step, in spectral norm.
     """
 
@@ -181,7 +182,7 @@ class DeviceCircuits:
 
     @cached_property
     def whole_step(self) -> QuantumCircuit:
-        """The step as one circuit, in which every condition holds."""
+        """The step as one circuit, with every conditional piece included unconditionally."""
         whole = self.nodes[-1][0].circuit.copy_empty_like()
         for piece in self.nodes[-1]:
             whole.compose(piece.circuit, inplace=True)
@@ -217,7 +218,7 @@ class DeviceCircuits:
         return self._compile(circuit)
 
     def _expand(self, evolution: QuantumCircuit) -> QuantumCircuit:
-        """Write out the evolution gates that need no dense matrix, and count their error."""
+        """Decompose evolution gates by Givens rotations or the product formula; sum the errors."""
         expanded = evolution.copy_empty_like()
         for instruction in evolution.data:
             gate, circuit = instruction.operation, None
@@ -260,7 +261,7 @@ class DeviceCircuits:
         ends = routed.layout.final_index_layout() if routed.layout else []
         if ends == sorted(ends):
             return compiled
-        # Routing has moved qubits, and the next step expects each at home.
+        # Routing permuted the qubits. Swap them back, since the next step needs the same layout.
         coupling = self._bare.build_coupling_map()
         graph = (
             rustworkx.generators.complete_graph(len(ends))

@@ -1,4 +1,4 @@
-"""Which of a device's qubits a reservoir, or each of its parts, gets."""
+"""Choose a low-error line of coupled device qubits for each part of a reservoir."""
 
 import math
 from collections import defaultdict
@@ -14,26 +14,28 @@ from ...reservoirs import Reservoir
 from ...reservoirs.step import IDLE
 from .model import DeviceModel, is_broken
 
-#: How often one step of a shallow reservoir meets each kind of error, on each qubit or pair.
+#: Typical gate counts and idle time in one step, per qubit or pair. They weight the error rates.
 _PAIR_GATES, _SINGLE_GATES, _IDLE_SECONDS = 6, 20, 2e-6
-#: The prices, as lost signal, at which lines avoid blocking free qubits.
+#: Penalties to try for each free neighbour that a line blocks. Larger ones pack lines tighter.
 _CROWDING = (0.0, 0.02, 0.2)
 
 
 class UnusableQubitsError(ValueError):
-    """The given qubits cannot hold a reservoir as the device is now."""
+    """The given qubits are absent, out of service or not connected."""
 
 
 def choose_lines(
     model: DeviceModel, parts: Sequence[Reservoir], given: Sequence[int] | None = None
 ) -> list[tuple[int, ...]]:
-    """Return the device's qubit for each qubit of each part, or check those that are ``given``.
+    """Return the device qubit for each qubit of each part, or validate those that are ``given``.
 
-    Each part gets the line with the least error that is left, with an idle qubit between lines.
-    When the chip is full, the next parts start on it afresh, and run in circuits of their own. A
-    device without so long a line gives a connected patch.
+    Each part gets the free line with the lowest error, with an idle qubit between lines. When the
+    chip is full, all qubits become free again, for a new round of circuits. If the device has no
+    line that is long enough, a connected set of qubits is used.
 
     Args:
+        model: The device.
+        parts: The reservoirs to place.
         given: The qubits of the first part, then those of the next.
     """
     if "reset" not in model.target.operation_names:
@@ -55,7 +57,7 @@ def choose_lines(
     def best() -> list[list[int]]:
         tries = (_fill(model, sizes, nodes, edges, price) for price in _CROWDING)
         first = next(tries)
-        # The best lines may lie so wastefully that they need more circuits than tighter ones.
+        # The lowest-error lines may fragment the chip, and need more rounds than a tight packing.
         return first if rounds(first)[-1] == 0 else min(first, *tries, key=lambda t: rounds(t)[-1])
 
     placed = zip(parts, cached(("lines", model.key, *sizes), 0, best), strict=True)
@@ -63,7 +65,7 @@ def choose_lines(
 
 
 def rounds(lines: Sequence[Sequence[int]]) -> list[int]:
-    """Return the circuit that each line is in: a new one begins where a qubit is used again."""
+    """Return each line's round. A new round starts at a line that reuses a qubit."""
     numbers: list[int] = []
     number, used = 0, set[int]()
     for line in lines:
@@ -110,7 +112,7 @@ def _fill(
 
 
 def _places(reservoir: Reservoir) -> list[int]:
-    """Return each qubit's place on a line: its own number, unless its gates form another chain."""
+    """Return each qubit's position on the line: along its gates' chain, or else its own index."""
     step, graph = reservoir.flat_step(), rustworkx.PyGraph(multigraph=False)
     graph.add_nodes_from(range(step.num_qubits))
     for each in step.instructions:
@@ -124,7 +126,7 @@ def _places(reservoir: Reservoir) -> list[int]:
 
 
 def _costs(model: DeviceModel) -> tuple[dict[int, float], dict[int, dict[int, float]] | None]:
-    """Return the loss of signal on each working qubit, and on each pair unless all are coupled."""
+    """Return the error cost of each working qubit, and of each pair (``None`` if all-to-all)."""
     target = model.target
     nodes = dict.fromkeys(range(target.num_qubits), 0.0)
     for name, times in (("measure", 2), ("sx", _SINGLE_GATES), ("reset", 1)):
@@ -156,7 +158,7 @@ def _loss(figures: Any) -> float:
 def _best_line(
     nodes: dict[int, float], edges: dict[int, dict[int, float]], count: int, width: int
 ) -> list[int]:
-    """Grow lines a qubit at a time, keeping the ``width`` best that end on each qubit."""
+    """Find a cheap line by beam search, keeping the ``width`` best that end on each qubit."""
     lines = [(cost, 1 << qubit, [qubit]) for qubit, cost in nodes.items()]
     for _ in range(count - 1):
         by_end = defaultdict(list)

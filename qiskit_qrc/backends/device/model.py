@@ -1,4 +1,4 @@
-"""A device's gates and calibration, apart from the account that it came from."""
+"""A device's gates and calibration, without its account credentials."""
 
 import copy
 import hashlib
@@ -26,13 +26,13 @@ def check_device(device: object) -> None:
 
 @dataclass(frozen=True, eq=False)
 class DeviceModel:
-    """What compiling and rehearsing need of a device. It holds no token, and copies share it.
+    """The device data that compilation and simulation need. Deep copies return the same object.
 
     Attributes:
         name: The device's name.
         target: Its instructions, with their errors and durations.
         noise_model: An ``AerSimulator``'s own noise. ``None`` derives the noise from ``target``.
-        key: Names it in the cache.
+        key: Its cache key.
     """
 
     name: str
@@ -64,7 +64,7 @@ class DeviceModel:
 
     @cached_property
     def streaming(self) -> "DeviceModel":
-        """The device with the figures of those instructions under the plain names."""
+        """The model in which ``measure`` and ``reset`` have the mid-circuit calibrations."""
         if not self.mid_circuit:
             return self
         whole = self.target
@@ -93,8 +93,8 @@ class DeviceModel:
     def restricted(self, qubits: Sequence[int], *, calibrated: bool = True) -> Target:
         """Return the target of just these qubits, numbered from 0 in the order given.
 
-        Without ``calibrated`` it has no errors or durations, so what is compiled for it does not
-        change when the device is calibrated again.
+        With ``calibrated=False`` it has no errors or durations, so that compiled circuits do not
+        change when the device is recalibrated.
         """
         whole, place = self.target, {qubit: index for index, qubit in enumerate(qubits)}
         properties = whole.qubit_properties or [QubitProperties()] * whole.num_qubits
@@ -119,7 +119,7 @@ class DeviceModel:
 
 
 def _calibration(target: Target) -> str:
-    """Return a name for the target's instructions and figures."""
+    """Return a hash of the target's instructions and calibration data."""
     figures = [
         (name, on, p and (p.error, p.duration)) for name in target for on, p in target[name].items()
     ]

@@ -18,7 +18,7 @@ from .compilation import DeviceCircuits
 from .noise_model import check_noise_applies, quantum_error, reported_signs
 
 _IDENTITY = np.eye(4, dtype=complex)
-#: Evenly spaced settings, and strings of each, that stand for all of them.
+#: ``signal_left`` samples at most this many settings, and this many strings of each.
 _SAMPLE = 16
 
 
@@ -63,9 +63,9 @@ class DeviceNoise:
         self._channels: dict[Any, ComplexArray] = {}
 
     def fuse(self, circuit: QuantumCircuit) -> QuantumCircuit:
-        """Return ``circuit`` with its noise, as one ``superop`` for each run of gates on a pair.
+        """Return ``circuit`` with its noise, merging consecutive gates on a pair into one channel.
 
-        Gates with parameters stay gates, and a measurement is followed by its bit's error.
+        Parameterised gates are not merged. Each measurement is followed by its readout error.
         """
         timed = schedule(circuit, self._target)
         index = {qubit: place for place, qubit in enumerate(timed.qubits)}
@@ -91,7 +91,7 @@ class DeviceNoise:
         return fuser.circuit(timed.num_qubits, timed.num_clbits)
 
     def confusion(self, qubit: int) -> RealArray:
-        """Return the chance of each reported outcome (row) for each true one."""
+        """Return the matrix of P(reported outcome | true outcome), with a column per true one."""
         return np.asarray(0.5 + np.outer([0.5, -0.5], self.reported[qubit]))
 
     def _channel(self, operation: Instruction, qubits: tuple[int, ...]) -> ComplexArray:
@@ -144,7 +144,7 @@ class _Block:
 
 
 class _Fuser:
-    """Multiplies each channel into the latest block on its qubits, where that covers them all."""
+    """Merges each channel into the latest block that covers all its qubits, or starts a block."""
 
     def __init__(self) -> None:
         self._blocks: list[_Block] = []
@@ -192,10 +192,11 @@ class _Fuser:
 
 
 def signal_left(circuits: DeviceCircuits) -> float:
-    """Return the share of the newest input's signal that reaches a typical Pauli string.
+    """Estimate the fraction of the newest input's signal that survives noise.
 
-    Every error in the string's backward light cone counts, through one step, the change of basis
-    and the readout. Each older input has lost one more step's share.
+    For each Pauli string, multiply the fidelities of all instructions in its backward light cone,
+    through the readout, the change of basis and one step. Return the median over the strings.
+    Older inputs are damped further by each step since.
     """
     target, step = circuits.target, schedule(circuits.whole_step, circuits.target)
     shares = []
@@ -228,6 +229,7 @@ def _spaced(count: int) -> list[int]:
 
 
 def _kept(target: Target, name: str, qubits: list[int], values: list[float]) -> float:
+    """Return the factor by which an instruction's noise damps a Pauli expectation value."""
     if name == "delay":
         properties = target.qubit_properties[qubits[0]] if target.qubit_properties else None
         if properties is None or not (properties.t1 and properties.t2 and target.dt):

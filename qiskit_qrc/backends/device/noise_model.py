@@ -1,4 +1,4 @@
-"""A step under an Aer noise model: Aer's gates, their errors, and what measurements report."""
+"""Apply an Aer noise model to a step: its gate errors and its readout errors."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, reduce
@@ -28,7 +28,7 @@ from .pieces import pauli_rotations
 def native_instructions(
     step: Step, model: NoiseModel | None, basis_gates: Sequence[str] | None
 ) -> list[Placed]:
-    """Return the step in the gates that a noise model sees: Aer's own, or ``basis_gates``."""
+    """Return the step in the gates that errors attach to: Aer's own, or ``basis_gates``."""
     noisy = model.noise_instructions if model else ()
     native = [inner for each in step.instructions for inner in _unroll(each, noisy)]
     if (basis_gates := _noisy_basis(basis_gates, model)) is None:
@@ -78,7 +78,7 @@ def _aer_gates() -> set[str]:
 
 def _unroll(placed: Placed, noisy: Sequence[str]) -> Iterator[Placed]:
     operation, label = placed.operation, getattr(placed.operation, "label", None)
-    if label is None and operation.name in noisy:  # its parts would escape its error
+    if label is None and operation.name in noisy:  # decomposing it would lose its error
         label = operation.name
     if not _is_gate(operation) or operation.name in _aer_gates():
         yield placed
@@ -89,7 +89,7 @@ def _unroll(placed: Placed, noisy: Sequence[str]) -> Iterator[Placed]:
     elif label is None and getattr(operation, "definition", None) is not None:
         for inner in flatten(operation.definition, placed.qubits, ()):
             yield from _unroll(inner._replace(condition=placed.condition), noisy)
-    else:  # in one piece, under the label that a noise model may address
+    else:  # one unitary, with the label that a noise model may refer to
         yield placed._replace(operation=UnitaryGate(Operator(operation), label, check_input=False))
 
 
@@ -113,10 +113,10 @@ def _readout_error(model: NoiseModel, qubit: int) -> Any:
 
 
 def with_errors(instructions: Sequence[Placed], model: NoiseModel, width: int) -> list[Placed]:
-    """Return the instructions with the model's errors where Aer applies them.
+    """Return the instructions with the model's errors inserted where Aer applies them.
 
-    That is after a gate or a reset and before a measurement, whose bit then meets its readout
-    error. An error is subject to its instruction's condition.
+    Quantum errors follow a gate or reset, and precede a measurement. A readout error follows the
+    measurement. Each error has the same classical condition as its instruction.
     """
     noisy, passes = [], model._pass_manager()
     for each in instructions:
@@ -143,7 +143,7 @@ def _name(placed: Placed) -> str:
 
 
 def _noisy_basis(basis_gates: Sequence[str] | None, model: NoiseModel | None) -> list[str] | None:
-    """Drop the entangling gates without errors, if one has them: Aer always lists ``cx``."""
+    """Drop noiseless entangling gates if a noisy one exists, since Aer always lists ``cx``."""
     if basis_gates is None:
         return None
     standard = get_standard_gate_name_mapping()
@@ -153,7 +153,7 @@ def _noisy_basis(basis_gates: Sequence[str] | None, model: NoiseModel | None) ->
 
 
 def check_noise_applies(model: NoiseModel, step: Sequence[Placed], width: int) -> None:
-    """Refuse a model whose errors would miss ``step``, leaving a noisy run silently ideal."""
+    """Raise ``ValueError`` if the model's errors would silently not apply to ``step``."""
     if any(len(qubits) > 1 for qubits in model._local_readout_errors):
         raise ValueError(
             "The noise model has a readout error on several qubits at once, which single-qubit "
@@ -179,7 +179,7 @@ def check_noise_applies(model: NoiseModel, step: Sequence[Placed], width: int) -
             idle.pop(key, None)
         elif isinstance(instruction.operation, Gate) or _is_closed_evolution(instruction.operation):
             missed.add((name, len(qubits)))
-    # An error that never fires, beside a gate that it was plausibly meant for.
+    # Look for an unused error together with a noiseless gate that it was probably meant for.
     unused = {size for (name, _), size in idle.items() if name != "reset"}
     entangler = any(size > 1 for _, size in missed) and any(size > 1 for size in unused)
     single = 1 in unused and not any(
@@ -225,7 +225,7 @@ def reported_signs(model: NoiseModel | None, qubit: int) -> RealArray:
 
 
 def measurement_matrix(paulis: PauliList, model: NoiseModel | None) -> scipy.sparse.csr_array:
-    """Return the matrix that takes a flattened density matrix to what measuring each string gives.
+    """Return the matrix from a flattened density matrix to each string's noisy expectation.
 
     A qubit whose reported mean is ``a z + b`` measures ``a P + b`` in place of its Pauli ``P``.
     """

@@ -1,4 +1,4 @@
-"""Any step as pieces that a device can run, whose parameters are plain angles."""
+"""Split a step into conditional pieces that a device can run, with plain angles as parameters."""
 
 from collections.abc import Callable, Iterator
 from itertools import groupby
@@ -25,9 +25,12 @@ class Piece(NamedTuple):
 def device_instructions(
     step: Step, first: int = 0
 ) -> tuple[list[Placed], dict[ParameterExpression, Parameter]]:
-    """Return the step with a new parameter for each of its expressions, numbered from ``first``.
+    """Replace each parameter expression in the step by a new angle, numbered from ``first``.
 
-    The expressions are evaluated here, since IBM's service knows few functions.
+    The expressions are evaluated locally, since IBM's service supports few functions.
+
+    Returns:
+        The instructions, and the angle that stands for each expression.
 
     Raises:
         ValueError: No device can run the step.
@@ -45,7 +48,7 @@ def device_instructions(
 
 
 def _opened(placed: Placed) -> Iterator[Placed]:
-    """Yield instructions in which only standard gates have parameters."""
+    """Decompose an instruction until only standard gates have parameters."""
     operation, name = placed.operation, placed.operation.name
     if name in (*CHANNELS, "roerror") or getattr(operation, "jumps", None):
         raise ValueError(
@@ -94,7 +97,7 @@ def pauli_rotations(evolution: LindbladEvolution) -> QuantumCircuit | None:
 def compile_pieces(
     instructions: list[Placed], step: Step, compile: Callable[[QuantumCircuit], QuantumCircuit]
 ) -> list[Piece]:
-    """Return the pieces between changes of condition. ``compile`` takes each run of gates."""
+    """Start a new piece wherever the condition changes, and ``compile`` each run of gates."""
     pieces = []
     for _, group in groupby(instructions, lambda each: id(each.condition)):
         members, circuit = list(group), QuantumCircuit(step.num_qubits, step.num_bits)
@@ -103,7 +106,7 @@ def compile_pieces(
             if each.operation.name not in ("measure", "reset"):
                 gates.append(each)
                 continue
-            # On a qubit that the waiting gates do not touch, it may go ahead of them.
+            # A measurement or reset commutes with pending gates on other qubits.
             if any(each.qubits[0] in gate.qubits for gate in gates):
                 circuit.compose(compile(as_circuit(gates, step.num_qubits)), inplace=True)
                 gates = []

@@ -1,4 +1,4 @@
-"""The device's own step, with its noise, for a simulator to run."""
+"""A rehearsal: the compiled step with the device's noise, in the form that simulators run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from .pieces import Piece
 
 
 class Rehearsal:
-    """A reservoir as a device runs it.
+    """A reservoir compiled for a device, with that device's noise.
 
     Attributes:
         circuits: The compiled reservoir.
@@ -41,7 +41,7 @@ class Rehearsal:
 
     @cached_property
     def measurement(self) -> scipy.sparse.csr_array:
-        """Takes a flattened density matrix to the values of the Pauli strings."""
+        """The matrix from a flattened density matrix to the Pauli strings' noisy expectations."""
         return _measurement(self.circuits, self.noise)
 
     def operations(self, pieces: Sequence[Piece]) -> list[Operation]:
@@ -67,10 +67,10 @@ class Rehearsal:
         return CompiledStep(*sizes, nodes, reservoir.readout(), measurement, angles)
 
     def outcome_step(self) -> CompiledStep:
-        """Return the noisy step that takes angles to all the parities of what is measured.
+        """Return the noisy step that maps gate angles to all parities of the measured bits.
 
-        Unless that is the step's own bits, it has a node for each of the line's circuits, without
-        the final readout error, and a last one that only carries the memory on.
+        If the qubits are measured at the end of a window, it has a node for each of the line's
+        circuits, without the final readout error, and a last node that only advances the memory.
         """
         circuits, step = self.circuits, self.circuits.reservoir.flat_step()
         if circuits.reads_bits:
@@ -84,13 +84,13 @@ class Rehearsal:
 
 
 def require_measurement(strings: int, width: int) -> None:
-    """Refuse to read more strings through a noisy change of basis than fit: each is dense."""
+    """Raise ``MemoryError`` unless a dense matrix for each of these strings fits in memory."""
     job = f"Reading {strings} Pauli strings under a device's noise"
     require_memory(48 * 4**width * strings, job, "Use fewer qubits or observables.")
 
 
 def _measurement(circuits: DeviceCircuits, noise: DeviceNoise) -> scipy.sparse.csr_array:
-    """Carry each product of reported outcomes back through its noisy change of basis."""
+    """Evolve each measured parity backwards through its noisy change of basis."""
     width, rows = len(circuits.qubits), {}
     dense = sum(len(s.strings) for s in circuits.settings if len(s.basis_change))
     require_measurement(dense, width)

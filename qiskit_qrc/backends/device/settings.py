@@ -1,4 +1,4 @@
-"""Few measurement settings that together read every Pauli string."""
+"""Group Pauli strings into a small number of measurement settings."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,7 +14,7 @@ from ...circuits.givens import majorana_content
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """A change of basis after which some of the strings are products of Z.
+    """A measurement setting: a change of basis that turns some strings into products of Z.
 
     Attributes:
         basis_change: A Clifford circuit, after which every qubit is measured.
@@ -50,7 +50,7 @@ def measurement_settings(paulis: PauliList) -> list[Setting]:
 
 
 def one_qubit_settings(paulis: PauliList) -> list[Setting]:
-    """Give each string, the longest first, to the first choice of axes that it agrees with."""
+    """Group the strings greedily, heaviest first, into sets that commute qubit by qubit."""
     letters = paulis.x + 2 * paulis.z.astype(np.int8)  # I, X, Z, Y
     axes = np.zeros_like(letters)
     groups: list[list[int]] = []
@@ -73,7 +73,7 @@ def one_qubit_settings(paulis: PauliList) -> list[Setting]:
 
 
 def _matchings(paulis: PauliList, index: dict[tuple[int, int], int]) -> list[Setting]:
-    """Pair the Majoranas as in a round-robin tournament, so that every two meet once."""
+    """Return ``2 N - 1`` perfect matchings of the Majoranas that contain every pair once."""
     last = 2 * paulis.num_qubits - 1
     settings = []
     for turn in range(last):
@@ -84,7 +84,7 @@ def _matchings(paulis: PauliList, index: dict[tuple[int, int], int]) -> list[Set
 
 
 def _gather(pairs: list[tuple[int, int]]) -> QuantumCircuit:
-    """Sort neighbouring Majoranas until pair j is on qubit j, where its bilinear is ±Z."""
+    """Return a circuit that swaps adjacent Majoranas until pair j's bilinear is ±Z on qubit j."""
     goals = [j for _, j in sorted((mode, j) for j, pair in enumerate(pairs) for mode in pair)]
     circuit = QuantumCircuit(len(pairs))
     while goals != sorted(goals):

@@ -1,4 +1,4 @@
-"""The same reservoir on a device: planned, budgeted and never paid for twice."""
+"""Run reservoirs on quantum devices, with cost plans, a budget and a store of results."""
 
 from ..._sklearn import SearchStoppedError
 from .backend import HardwareBackend

@@ -1,4 +1,4 @@
-"""The reservoir's own circuit on a device."""
+"""The backend that runs a reservoir's circuits on a quantum device."""
 
 import math
 import os
@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 from qiskit.providers import BackendV2
 from sklearn.base import BaseEstimator
 
@@ -33,44 +34,63 @@ from .service import DetachedDevice, Service, is_simulator, sampler_options, ser
 from .store import JobRecord, Scratch, Store
 from .windows import REACH, Windows
 
+if TYPE_CHECKING:
+    from qiskit_ibm_runtime.options_models import SamplerOptions
+
 
 class HardwareBackend(Backend):
-    """Runs a reservoir on a device: as one long stream, or as a circuit for each row's window.
+    """Runs a reservoir on a quantum device, or on a local simulation of one.
 
-    The parts of a ``ParallelReservoir`` run side by side for the price of one, each on its own
-    *line* of coupled qubits. Those that do not fit on the chip take turns, in further circuits.
-    Every job and its outcomes go into a store, and a row that the store has or awaits is
-    never submitted again. Copies share the device. A pickle leaves a real device out: it holds the
-    account's token: see :meth:`attach`.
+    A reservoir with ``observables="measured"`` is *streamed*: one long circuit gives a row of
+    features at every step. Any other is *rewound*: each row is a separate circuit on the last
+    ``window`` inputs, which costs far more. The parts of a ``ParallelReservoir`` run at the same
+    time, each on its own *line* of coupled qubits. Parts that do not fit run in further circuits.
+
+    Every job and its outcomes are saved in ``store``. Rows that are stored or queued are never
+    submitted again, so an interrupted call is resumed by repeating it. A pickle omits a real
+    device, which holds the account's token: see :meth:`attach`.
 
     Args:
-        device: A ``BackendV2``. Fake devices and Aer run on this computer, under their noise.
-        window: With a number, each row is a circuit of its own that sees so many inputs. ``None``
-            streams a ``"measured"`` reservoir: one long circuit gives a row at every step.
-            ``"auto"`` streams such a reservoir, and gives any other a window of 6.
-        shots: The shots of each circuit. Each Pauli string is read from one circuit.
-        store: The experiment's folder, which a real device needs.
-        max_qpu_seconds: The most that all jobs of the store may take together, which IBM enforces
-            through their time limits. ``None`` is 300 on a real device, unlimited on a simulator.
+        device: A ``BackendV2``. Fake devices and Aer run locally, with their noise.
+        window: The number of inputs in each row's circuit, or ``None`` to stream. ``"auto"``
+            streams a ``"measured"`` reservoir, and is 6 for any other.
+        shots: The shots of each circuit. Each Pauli string is estimated from one circuit.
+        store: The folder for jobs and outcomes. Required on a real device; otherwise ``None``
+            uses a temporary folder.
+        max_qpu_seconds: The budget for all jobs in the store, enforced through IBM's time limit
+            on each job. ``None`` is 300 on a real device, and unlimited on a simulator.
         mode: IBM's execution mode. A batch or session spans the jobs of one call.
         options: The runtime's ``SamplerOptions``, or a dict of them. Simulators check and price
             them, but do not apply them.
-        correct_readout: Undo each qubit's readout error, as two more circuits in each job measure
-            it. Features are then unbiased by it, and may lie slightly outside [-1, 1].
-        qubits: The device's qubit for each of the reservoir's, copy after copy. ``None`` picks good
-            lines, and keeps to them for the life of the store. On the line 10-11-12-13, a
-            ``StreamingReservoir`` stands as ``[10, 12, 11, 13]``.
-        copies: The lines that run each part. Their features are averaged, which gives that many
-            times the shots at no cost while the chip has room.
-        overlap: The steps that a streamed circuit runs before its first row. ``None`` is as many
-            as the reservoir remembers under the device's noise. A rehearsal has no cuts, so it
-            does not show the error of a shorter one.
-        max_steps: The most steps in a streamed circuit. IBM states no limit, and published runs
-            reach about 1000.
+        correct_readout: Whether to invert each qubit's readout error, which two extra circuits in
+            each job measure. Corrected features may fall slightly outside [-1, 1].
+        qubits: The device qubit for each reservoir qubit, part by part and then copy by copy. To
+            put a ``StreamingReservoir`` on the line 10-11-12-13, pass ``[10, 12, 11, 13]``.
+            ``None`` picks the lines with the lowest error, and reuses them in this store.
+        copies: The number of lines that run each part. Their features are averaged, which
+            multiplies the shots at no cost while the chip has room.
+        overlap: The number of earlier inputs that a streamed circuit repeats before its first
+            row, to restore the memory. ``None`` derives it from how fast the noisy reservoir
+            forgets. A rehearsal does not show the error of too short an overlap.
+        max_steps: The maximum number of steps in a streamed circuit. IBM states no limit, and
+            published runs reach about 1000.
         product_formula: Approximates Hamiltonian evolution; ``None`` is exact.
-        min_signal: A circuit whose ``plan.signal`` is lower is refused as noise.
-        timeout: The seconds that a call waits for its jobs, which live on after it.
+        min_signal: A run is refused if its ``plan.signal`` is lower, as it would return noise.
+        timeout: The seconds to wait for jobs before raising ``JobError``. The jobs keep running.
+            ``None`` waits without limit.
         seed: Seeds a simulator's shots.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+        >>> hardware = qrc.HardwareBackend(FakeManilaV2(), shots=256, seed=0)
+        >>> reservoir, inputs = qrc.StreamingReservoir(2, 1, layers=2), [0.2, 0.7, 0.4]
+        >>> hardware.plan(reservoir, inputs).rows
+        3
+        >>> hardware.run(reservoir, inputs).features.shape
+        (3, 1)
+        >>> hardware.plan(reservoir, inputs).rows  # all are in the store now
+        0
     """
 
     shots: int
@@ -91,7 +111,7 @@ class HardwareBackend(Backend):
         store: str | os.PathLike[str] | None = None,
         max_qpu_seconds: float | None = None,
         mode: Literal["job", "batch", "session"] = "job",
-        options: Any = None,
+        options: "SamplerOptions | dict[str, Any] | None" = None,
         correct_readout: bool = False,
         qubits: Sequence[int] | None = None,
         copies: int = 1,
@@ -122,17 +142,17 @@ class HardwareBackend(Backend):
 
     @overload
     def plan(
-        self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
+        self, reservoir: Reservoir, inputs: ArrayLike, *, state: ReservoirState | None = None
     ) -> HardwarePlan: ...
 
     @overload
     def plan(
         self,
-        reservoir: Any,
-        inputs: Any = None,
-        y: Any = None,
+        reservoir: BaseEstimator,
+        inputs: ArrayLike | None = None,
+        y: ArrayLike | None = None,
         *,
-        test: Any = None,
+        test: ArrayLike | None = None,
         horizon: int | None = None,
         interval: bool = False,
         then: Callable[[Any], object] | None = None,
@@ -140,31 +160,45 @@ class HardwareBackend(Backend):
 
     def plan(
         self,
-        reservoir: Any,
-        inputs: Any = None,
-        y: Any = None,
+        reservoir: Reservoir | BaseEstimator,
+        inputs: ArrayLike | None = None,
+        y: ArrayLike | None = None,
         *,
         state: ReservoirState | None = None,
-        test: Any = None,
+        test: ArrayLike | None = None,
         horizon: int | None = None,
         interval: bool = False,
         then: Callable[[Any], object] | None = None,
     ) -> HardwarePlan | ExperimentPlan:
-        """Return the cost of a run, or of a whole experiment. Nothing is sent or written.
+        """Estimate the cost of a run, or of an estimator's calls. Nothing is sent or written.
 
         Args:
-            reservoir: A reservoir, for what :meth:`run` would submit now. Or an estimator or a
-                ``Pipeline``, for its ``fit`` on this backend and the calls that follow.
-            inputs: The reservoir's series, or the estimator's training rows. Leave them out to go
-                on from an estimator that was fitted on a device, with its own ``backend_``.
-            y: The training targets. The price does not depend on them. Of a search, though, the
-                plan refits any one candidate, and the real winner may be dearer.
+            reservoir: A reservoir, to price what :meth:`run` would submit now. Or an estimator or
+                ``Pipeline``, to price its ``fit`` on this backend and the calls given below.
+            inputs: The reservoir's series, or the estimator's training rows. Omit them for an
+                estimator that is already fitted on a device; its own ``backend_`` is then used.
+            y: The training targets, which do not affect the price. In a search, the refit is
+                priced for an arbitrary candidate, and the real winner may cost more.
             state: As in :meth:`run`, for a reservoir.
-            test: Rows to predict, score or transform afterwards.
-            horizon: The steps of a forecast afterwards.
-            interval: Whether ``forecast_interval(horizon)`` follows too.
-            then: Makes any further calls, such as a forecast with ``exog``, on the fitted copy that
-                it is given.
+            test: Rows to predict, score or transform after the fit.
+            horizon: Adds ``forecast(horizon)``.
+            interval: Whether to add ``forecast_interval(horizon)``.
+            then: A function that makes any further calls on the fitted copy that it receives,
+                such as ``lambda model: model.backtest(later)``.
+
+        Returns:
+            A ``HardwarePlan`` for a reservoir, or an ``ExperimentPlan`` for an estimator.
+
+        Examples:
+            >>> import numpy as np
+            >>> import qiskit_qrc as qrc
+            >>> from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+            >>> hardware = qrc.HardwareBackend(FakeManilaV2(), shots=1024, max_qpu_seconds=60)
+            >>> model = qrc.ReservoirRegressor(qrc.StreamingReservoir(2, 1, layers=2))
+            >>> X = np.random.default_rng(0).random((100, 1))
+            >>> plan = hardware.plan(model, X[:80], test=X[80:])
+            >>> plan.rows, plan.jobs, plan.within_budget
+            (100, 2, True)
         """
         calls: dict[str, Callable[[Any], object]] = {}
         if test is not None:
@@ -193,21 +227,33 @@ class HardwareBackend(Backend):
         return plan_experiment(self, reservoir, inputs, y, calls)
 
     def submit(
-        self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
+        self, reservoir: Reservoir, inputs: ArrayLike, *, state: ReservoirState | None = None
     ) -> list[str]:
-        """Submit what :meth:`run` would, and return the ids of the series' jobs without waiting."""
+        """Submit what :meth:`run` would, without waiting. Call :meth:`run` later for the result.
+
+        The arguments are those of :meth:`run`. Do not pass an estimator's ``X``: the estimator
+        scales its inputs, and so needs other rows. Fit it with ``timeout=0`` instead.
+
+        Returns:
+            The ids of all jobs that hold rows of the series, including earlier ones.
+        """
         check_not_planning()
         return [record.name for record in self._prepare_run(reservoir, inputs, state).submit()]
 
     def run(
-        self, reservoir: Reservoir, inputs: Any, *, state: ReservoirState | None = None
+        self, reservoir: Reservoir, inputs: ArrayLike, *, state: ReservoirState | None = None
     ) -> HardwareResult:
-        """Submit the rows that the store lacks, wait, and return features with their errors.
+        """Submit the rows that the store lacks, wait, and return features and standard errors.
+
+        Args:
+            reservoir: The reservoir.
+            inputs: Shape ``(steps,)`` or ``(steps, channels)``. They are not rescaled.
+            state: The ``state`` of an earlier result, to continue its series.
 
         Raises:
-            BudgetError: The store would pass ``max_qpu_seconds``, or a job the
-                ``max_execution_time`` in ``options``; nothing has been submitted.
-            JobError: A job is not finished, or gave no outcomes; all others are kept.
+            BudgetError: The run would exceed ``max_qpu_seconds``, or a job would exceed the
+                ``max_execution_time`` in ``options``. Nothing was submitted.
+            JobError: A job is unfinished or returned no outcomes. All others are stored.
             StoreError: A file of the store is damaged, or cannot be written.
             SearchStoppedError: One of these arose where scikit-learn would have scored it NaN.
         """
@@ -216,12 +262,21 @@ class HardwareBackend(Backend):
     def rehearsal(
         self, seed: int | None = None, *, reservoir: Reservoir | None = None
     ) -> DirectBackend:
-        """Return a fast simulation with this device's noise, window, shots, lines and compilation.
+        """Return a fast simulator with this backend's device noise, window, shots and qubits.
+
+        It submits nothing. It omits crosstalk, drift and reset errors.
 
         Args:
-            seed: Seeds its shots.
-            reservoir: If the store has run this one, the rehearsal keeps to the same lines.
-                Otherwise it takes those that a first run would take today.
+            seed: Seeds its shots. ``None`` uses this backend's seed.
+            reservoir: If the store has run this reservoir, simulate the lines that it ran on.
+                Otherwise the lines are those that a first run would pick today.
+
+        Examples:
+            >>> import qiskit_qrc as qrc
+            >>> from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+            >>> rehearsal = qrc.HardwareBackend(FakeManilaV2(), shots=256).rehearsal(seed=0)
+            >>> rehearsal.run(qrc.StreamingReservoir(2, 1, layers=2), [0.2, 0.7]).features.shape
+            (2, 1)
         """
         self.validate()
         if self.correct_readout:
@@ -249,16 +304,27 @@ class HardwareBackend(Backend):
         return self.open_store().records()
 
     def discard(self, *jobs: str) -> None:
-        """Give up on jobs that returned nothing, so that the next run submits their rows anew.
+        """Mark failed jobs as discarded, so that the next run submits their rows again.
 
-        What they cost still counts against the budget. A job is given up only once the service
-        has said that it failed, was cancelled, has an empty result or does not exist.
+        The service must confirm that each job failed, was cancelled, has an empty result or does
+        not exist. Their cost still counts against the budget.
+
+        Args:
+            *jobs: Job ids or tags, as in ``JobError.jobs``.
+
+        Raises:
+            ValueError: A job is unknown, still queued or running, or has outcomes.
+            JobError: The service could not confirm that a job is lost.
         """
         check_not_planning()
         discard(self.open_store(), jobs, self._connect)
 
     def attach(self, device: BackendV2) -> Self:
-        """Give an unpickled backend its device again, as in ``model.backend_.attach(device)``."""
+        """Reconnect an unpickled backend to its device, as in ``model.backend_.attach(device)``.
+
+        Args:
+            device: The device, with the same name as the original.
+        """
         check_device(device)
         if device.name != self.device.name:
             raise ValueError(f"This backend ran on {self.device.name}, got {device.name}.")
@@ -266,10 +332,10 @@ class HardwareBackend(Backend):
         return self
 
     def settled_state(self, reservoir: Reservoir, value: Any) -> ReservoirState:
-        """Return the state that one input, held long, gives. A stream starts in ``|0…0>`` instead.
+        """Return the state after a long constant input, or ``|0…0>`` for a stream.
 
-        Its rows are named by hundreds of earlier inputs, so that another mean of the training rows
-        would have them all paid for again.
+        A streamed row's key covers hundreds of earlier inputs. If those included the mean training
+        input, a change in that mean would invalidate hundreds of stored rows.
         """
         state = super().settled_state(reservoir, value)
         return state if self.for_reservoir(reservoir).window else ReservoirState()
@@ -324,13 +390,13 @@ class HardwareBackend(Backend):
 
     @property
     def budget(self) -> float:
-        """The QPU seconds that ``max_qpu_seconds`` stands for."""
+        """The budget in QPU seconds: ``max_qpu_seconds``, or its default if that is ``None``."""
         if self.max_qpu_seconds is None:
             return math.inf if self.is_simulated else 300.0
         return float(self.max_qpu_seconds)
 
     def attached_device(self) -> BackendV2:
-        """Return the device, or say how to give it back after unpickling."""
+        """Return the device, or raise ``ValueError`` if unpickling has left it out."""
         if isinstance(self.device, DetachedDevice):
             raise DetachedError(
                 f"This needs {self.device.name}, and a pickle leaves the device out because it "
@@ -340,7 +406,7 @@ class HardwareBackend(Backend):
         return self.device
 
     def open_store(self) -> Store:
-        """Return the store, which without ``store=`` lasts as long as this backend's copies."""
+        """Return the store. A temporary one lasts as long as this backend or a copy of it."""
         store = Store(self._folder or self._scratch.folder)
         if self._pickled_jobs and len(store) < self._pickled_jobs:
             raise StoreError(
@@ -354,7 +420,7 @@ class HardwareBackend(Backend):
         if name == "store":
             if value is not None and not (isinstance(value, str | os.PathLike) and str(value)):
                 raise ValueError(f"store must be the path of a folder, got {value!r}.")
-            # Fixed now: after a change of directory the same name would be an empty store.
+            # Resolved now: after a chdir, a relative path would name an empty store.
             self._folder = None if value is None else Path(value).expanduser().absolute()
             self._scratch: Any = Scratch() if value is None else None
             self._pickled_jobs = 0
@@ -389,10 +455,10 @@ class HardwareBackend(Backend):
         return int(self.window or REACH)
 
     def _division(self, reservoir: Reservoir) -> None:
-        """The parts run together, in the same circuits."""
+        """Return ``None``: all parts share the same circuits, so they are not run separately."""
 
     def _forgetting_steps(self, reservoir: Reservoir, inputs: RealArray) -> int:
-        """Ask no device, which a pickle lacks: without noise a reservoir forgets no sooner."""
+        """Bound the memory length by the noiseless one, since a pickle has no device to ask."""
         if self.overlap is not None:
             return min(self.overlap, len(inputs))
         shares = zip(reservoir.parts, reservoir.split(inputs), strict=True)
@@ -446,7 +512,7 @@ class HardwareBackend(Backend):
         closed_loop: bool = False,
     ) -> list[ReservoirResult]:
         windows, ends = self._windows(reservoir, series, states)
-        names = reservoir.feature_names  # may be refused, which must precede any spending
+        names = reservoir.feature_names  # may raise, so read it before spending anything
         with never_scored():
             run = HardwareRun(self, reservoir, windows)
             if self._dry_run is None:
@@ -460,7 +526,7 @@ class HardwareBackend(Backend):
 
 
 class _HardwareStream(Stream):
-    """Puts one step of all its series into the same job."""
+    """Advances several series by one step, in a single job."""
 
     def __init__(self, together: Any, reservoir: Reservoir, states: list[ReservoirState]) -> None:
         self._together, self._reservoir, self._states = together, reservoir, states

@@ -1,4 +1,4 @@
-"""A few QPU seconds that show how far a device is from its rehearsal."""
+"""A short experiment that compares a device with its rehearsal (its noisy simulation)."""
 
 import math
 import os
@@ -26,15 +26,22 @@ from .plan import HardwarePlan
 
 #: With fewer steps or shots, shot noise cannot be told from a difference.
 _LEAST_STEPS, _LEAST_SHOTS = 20, 100
-#: A line with less of its rehearsal's signal is of no use.
+#: A line whose signal is below this fraction of the rehearsal's is reported as unusable.
 _LEAST_SIGNAL = 0.25
 
 
 def find_device(name: str, instance: str | None = None) -> BackendV2:
-    """Return a fake device such as ``FakeFez`` or ``fake_fez``, or one of the saved IBM account.
+    """Return a device by name.
 
     Args:
+        name: A fake device, such as ``FakeFez`` or ``fake_fez``, or a real one of the saved IBM
+            account, such as ``ibm_fez``.
         instance: The account's instance to bill, by name or CRN. By default IBM's client picks.
+
+    Examples:
+        >>> from qiskit_qrc.backends.hardware.check import find_device
+        >>> find_device("fake_manila").num_qubits
+        5
     """
     if find_spec("qiskit_ibm_runtime") is None:
         raise ImportError('This needs qiskit-ibm-runtime. In a clone, run: pip install ".[ibm]"')
@@ -62,13 +69,13 @@ def _plain(name: str) -> str:
 
 @dataclass(frozen=True)
 class LineReport:
-    """One line's features against its rehearsal's exact ones.
+    """The measured features of one line of qubits, compared with its rehearsal's exact ones.
 
     Attributes:
-        qubits: The device's qubits.
-        deviation: The root mean square of the differences, in standard errors. Shot noise gives 1.
-        rescaled: The same, once each feature is allowed a scale and an offset of its own.
-        signal: The slope of the measured features on the rehearsed ones. 1 is as rehearsed.
+        qubits: The device's qubits, in the reservoir's order: input qubits first.
+        deviation: RMS(measured - rehearsed) / RMS(standard error). Shot noise alone gives 1.
+        rescaled: The same, after fitting a scale and an offset to each feature.
+        signal: The slope of measured against rehearsed features; 1 if they agree.
         tolerance: The largest ``deviation`` that shot noise explains.
     """
 
@@ -113,13 +120,13 @@ class LineReport:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """A device against its rehearsal. Print it to read it.
+    """The result of a :class:`HardwareCheck`. Print it for a table with a verdict on each line.
 
     Attributes:
         device: The device's name.
         simulated: Whether it ran on this computer.
         lines: The result of each line.
-        job_ids: The jobs that measured them.
+        job_ids: The ids of the jobs.
         estimated_seconds: What a plan estimates for those jobs.
         charged_seconds: What the service charged, or ``None`` while it has reported no charge.
     """
@@ -155,23 +162,29 @@ class CheckReport:
 
 
 class HardwareCheck:
-    """Streams one circuit on several lines, and compares each line with its rehearsal.
+    """Streams one circuit on several lines of qubits, and compares each with its rehearsal.
 
-    All lines run the same ``StreamingReservoir``, on random inputs of their own. By default the
-    circuit is as long as any that ``HardwareBackend`` sends.
+    This is ``qrc hardware-check``. All lines run the same ``StreamingReservoir``, each on its own
+    random inputs. By default the circuit has the greatest length that ``HardwareBackend`` sends.
 
     Args:
         device: A ``BackendV2``, as from :func:`find_device`.
-        store: Keeps the job, so that the same check resumes and is paid for once. ``None`` is
-            ``runs/check-`` and the device's name.
-        lines: The lines of four qubits. ``None`` is one for every ten qubits, up to twelve.
-        steps: The steps of the circuit.
-        shots: Its shots.
-        max_qpu_seconds: The most that all checks in the store may take together.
+        store: The folder for the job, so that repeating the check resumes it at no cost. ``None``
+            is ``runs/check-<device name>``.
+        lines: The number of four-qubit lines. ``None`` is one per ten qubits, up to twelve.
+        steps: The steps of the circuit, from 20 to 1000.
+        shots: The shots of the circuit, at least 100.
+        max_qpu_seconds: The budget for all checks in the store.
 
     Attributes:
         store: The folder.
         hardware: The backend that runs the check.
+
+    Examples:
+        >>> from qiskit_qrc.backends.hardware.check import HardwareCheck, find_device
+        >>> plan = HardwareCheck(find_device("fake_manila"), steps=20, shots=100).plan()
+        >>> plan.jobs, len(plan.lines), plan.within_budget
+        (1, 1, True)
     """
 
     def __init__(
@@ -201,7 +214,7 @@ class HardwareCheck:
             seed=0,
         )
         self._reservoir = ParallelReservoir([StreamingReservoir()] * check_integer("lines", lines))
-        # Seeded by the length, so that no check is taken for the continuation of a shorter one.
+        # Seeded by the length, so that a longer check cannot reuse the rows of a shorter one.
         self._inputs = np.random.default_rng(steps).random((steps, self._reservoir.num_inputs))
 
     def plan(self) -> HardwarePlan:
@@ -212,16 +225,18 @@ class HardwareCheck:
         return plan
 
     def run(self, confirm: Callable[[HardwarePlan], bool]) -> CheckReport | None:
-        """Return the report, or ``None`` if ``confirm`` refuses the plan.
+        """Run the check and return its report, or ``None`` if ``confirm`` declines.
 
-        A job that the store has or awaits is collected without asking.
+        Args:
+            confirm: Receives the plan, and returns whether to submit it. It is not called if the
+                job is already stored or queued.
 
         Raises:
             BudgetError: The plan does not fit ``max_qpu_seconds``.
             JobError: The job gave no outcomes.
         """
         if not (plan := self.plan()).jobs:
-            # With no budget, so that a submission that never arrived is not repeated unasked.
+            # A zero budget prevents resubmitting, without confirmation, a job that never arrived.
             with suppress(BudgetError):
                 unfunded = copy(self.hardware).set_params(max_qpu_seconds=0)
                 return self._report(unfunded.run(self._reservoir, self._inputs))

@@ -1,4 +1,4 @@
-"""Submitting, collecting and discarding jobs, such that no interruption pays for one twice."""
+"""Submit, collect and discard jobs, so that an interruption never causes a second submission."""
 
 import time
 import uuid
@@ -19,12 +19,12 @@ from .service import Service
 from .simulation import simulate_job
 from .store import JobRecord, Store
 
-#: How long the service gets to list a job whose submission was cut off, or to report a charge.
+#: How long to wait for the service to list an interrupted submission, or to report a charge.
 PATIENCE_SECONDS = 15.0
 
 
 def reconcile(store: Store, records: Sequence[JobRecord], service: Service) -> None:
-    """Learn whether submissions that were cut off had arrived. The store's lock must be held."""
+    """Ask the service whether interrupted submissions arrived. The store's lock must be held."""
     for record in records:
         try:
             job_id = service.find(record.tag)
@@ -44,13 +44,13 @@ def reconcile(store: Store, records: Sequence[JobRecord], service: Service) -> N
 
 
 def with_charge(record: JobRecord, service: Service) -> JobRecord:
-    """Return the record with what the service has charged, if that has become known."""
+    """Return the record with the service's final charge, if that is now known."""
     seconds = None if record.job_id is None or record.charged else service.charged(record)
     return record if seconds is None else replace(record, qpu_seconds=seconds, charged=True)
 
 
 def as_known(record: JobRecord, service: Service, device: str) -> JobRecord:
-    """Return the record as a run on ``device`` would find it, without writing anything."""
+    """Return the record updated from the service of ``device``, without writing to the store."""
     if record.status != "submitting" or record.device != device:
         return with_charge(record, service)
     with suppress(Exception):  # its rows may then have to be sent again
@@ -60,14 +60,14 @@ def as_known(record: JobRecord, service: Service, device: str) -> JobRecord:
 
 
 def settle(store: Store, records: Sequence[JobRecord], service: Service) -> None:
-    """Record what the service has charged. The store's lock must be held."""
+    """Write the service's final charges to the store. The store's lock must be held."""
     for record in records:
         if (latest := with_charge(record, service)) is not record:
             store.write(latest)
 
 
 def submit(store: Store, plan: HardwarePlan, experiment: str, service: Service) -> None:
-    """Send every job, with a record before and after. The store's lock must be held."""
+    """Send every job, writing its record before and after. The store's lock must be held."""
     first = len(store) + 1
     with service.opened(sum(plan.time_limits)) as session_id:
         for index, job in enumerate(plan.planned_jobs):
@@ -138,7 +138,7 @@ def collect(
     connect: Callable[[], Service],
     timeout: float | None,
 ) -> None:
-    """Put the outcomes of all these jobs in the store, or of all that have any and then raise."""
+    """Download and store the jobs' outcomes. If some fail, store the rest and then raise."""
     waiting = [r for r in records if r.status != "done" or not store.has_outcomes(r)]
     if not waiting:
         return
@@ -183,7 +183,7 @@ def collect(
 
 
 def discard(store: Store, jobs: Sequence[str], connect: Callable[[], Service]) -> None:
-    """Mark jobs as given up, once the service has shown that they will deliver nothing."""
+    """Mark jobs as discarded, once the service confirms that they will return no outcomes."""
     with store.lock():
         known = {name: r for r in store.records() for name in (r.tag, r.name)}
         for job in jobs:

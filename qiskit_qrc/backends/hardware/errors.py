@@ -1,4 +1,4 @@
-"""What can go wrong between a plan and its features."""
+"""Errors of the hardware backend, and the messages that explain a failed job."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,15 +7,15 @@ from ..._sklearn import unscorable
 
 
 class BudgetError(ValueError):
-    """A run would pass ``max_qpu_seconds`` or ``max_execution_time``. Nothing was submitted."""
+    """A run would exceed ``max_qpu_seconds`` or ``max_execution_time``. Nothing was submitted."""
 
 
 class StoreError(RuntimeError):
-    """A file of the store cannot be trusted or written. Nothing has been submitted in its place."""
+    """A file of the store is damaged or cannot be written. Its rows were not submitted again."""
 
 
 class JobError(RuntimeError):
-    """Some jobs gave no outcomes. Those of all other jobs are in the store.
+    """Some jobs are unfinished or returned no outcomes. Those of all other jobs are in the store.
 
     Attributes:
         jobs: Their ids, or the tag of a job whose id is not known.
@@ -27,16 +27,16 @@ class JobError(RuntimeError):
 
 
 class DetachedError(ValueError):
-    """New rows need the device, which a pickle has left out."""
+    """New rows need the device, but the backend was unpickled without it."""
 
 
 class EmptyResultError(Exception):
-    """A finished job's result does not hold the outcomes that were ordered."""
+    """A finished job's result lacks some of the requested outcomes."""
 
 
 @contextmanager
 def never_scored() -> Iterator[None]:
-    """Keep scikit-learn from blaming a candidate for the budget, the queue or the store."""
+    """Stop a scikit-learn search on a budget, job or store error, which it would score as NaN."""
     try:
         yield
     except (BudgetError, JobError, StoreError, DetachedError) as error:
@@ -44,7 +44,7 @@ def never_scored() -> Iterator[None]:
 
 
 def explain(error: Exception, job: str) -> str:
-    """Return what became of a job, and what the user can do."""
+    """Return a message that says what happened to a job and what to do about it."""
     from qiskit_ibm_runtime import exceptions as ibm
 
     again = f"call discard({job!r}) on the backend and run again, which pays for its rows anew"

@@ -1,4 +1,4 @@
-"""The price of all that an estimator would run, from a dry run that submits nothing."""
+"""Estimate the cost of an estimator's calls, by a dry run that submits nothing."""
 
 import warnings
 from collections.abc import Callable
@@ -17,17 +17,29 @@ from .plan import HardwarePlan
 from .run import HardwareRun
 from .store import JobRecord
 
-#: Under this key in ``deepcopy``'s memo, every hardware backend that is copied joins a dry run.
+#: A ``DryRun`` under this key in ``deepcopy``'s memo is attached to each copied hardware backend.
 DRY_RUN = "dry run"
 _planning: "ContextVar[bool]" = ContextVar("planning", default=False)
 
 
 @dataclass(frozen=True)
 class ExperimentPlan:
-    """What an estimator's calls would submit, in order. Print it to see the cost.
+    """The cost of an estimator's calls on a device, from ``HardwareBackend.plan``.
+
+    Print it for a table of rows, jobs and QPU seconds.
 
     Attributes:
-        stages: For each call, such as ``"fit"``, the plan of each time that it turns to the device.
+        stages: Maps each call, such as ``"fit"``, to the plans of the device runs that it makes.
+
+    Examples:
+        >>> import numpy as np
+        >>> import qiskit_qrc as qrc
+        >>> from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+        >>> model = qrc.ReservoirRegressor(qrc.StreamingReservoir(2, 1, layers=2))
+        >>> X = np.random.default_rng(0).random((100, 1))
+        >>> plan = qrc.HardwareBackend(FakeManilaV2()).plan(model, X[:80], test=X[80:])
+        >>> {call: sum(run.rows for run in runs) for call, runs in plan.stages.items()}
+        {'fit': 80, 'test': 20}
     """
 
     stages: dict[str, list[HardwarePlan]]
@@ -39,7 +51,7 @@ class ExperimentPlan:
 
     @property
     def rows(self) -> int:
-        """The rows to measure."""
+        """The number of rows to measure."""
         return sum(plan.rows for plan in self.plans)
 
     @property
@@ -49,12 +61,12 @@ class ExperimentPlan:
 
     @property
     def qpu_seconds(self) -> float:
-        """An estimate of what the service charges for all of it."""
+        """The estimated total charge."""
         return sum(plan.qpu_seconds for plan in self.plans)
 
     @property
     def within_budget(self) -> bool:
-        """Whether the budget allows each call, once those before it are billed as estimated."""
+        """Whether every call fits the budget, if the earlier ones are billed as estimated."""
         return all(plan.within_budget for plan in self.plans)
 
     def __repr__(self) -> str:
@@ -70,9 +82,9 @@ class ExperimentPlan:
 
 
 class DryRun:
-    """Takes the place of the device: it plans each run, and answers with made-up features.
+    """Replaces the device during planning: records each run's plan and returns random features.
 
-    Rows that the store has are read from it, so that what follows from them is priced exactly.
+    Stored rows are returned as they are, so that calls which depend on them are priced exactly.
     """
 
     def __init__(self) -> None:
@@ -85,8 +97,9 @@ class DryRun:
         """Plan a run after the earlier ones, and return features and errors of the right shape.
 
         Args:
-            closed_loop: Whether its inputs may follow from made-up features. No later run can
-                count on such rows.
+            run: The run.
+            closed_loop: Whether its inputs may depend on random features. The real inputs would
+                differ, so later runs must not count these rows as stored.
         """
         if not self.is_open:
             raise ValueError("This copy was fitted on a plan's made-up features. Use the original.")
@@ -104,7 +117,7 @@ class DryRun:
 
 
 def check_not_planning() -> None:
-    """Refuse to spend or write while a plan is being made."""
+    """Raise ``ValueError`` during a dry run, in which nothing may be submitted or written."""
     if _planning.get():
         raise ValueError(
             "A plan submits nothing, and can price only the copy of the model that it makes. In "
@@ -141,7 +154,7 @@ def plan_experiment(
         )
     token = _planning.set(True)
     try:
-        with warnings.catch_warnings(action="ignore"):  # they would be about the made-up features
+        with warnings.catch_warnings(action="ignore"):  # they would concern the random features
             for name, call in calls.items():
                 call(model)
                 stages[name], dry.plans = dry.plans, []
@@ -152,7 +165,7 @@ def plan_experiment(
 
 
 def _targets(model: Any, X: Any) -> Any:
-    """Return made-up targets if the model needs any."""
+    """Return placeholder targets, or ``None`` if the model needs none."""
     if is_classifier(model):
         return np.arange(len(X)) % 2
     if not model.__sklearn_tags__().target_tags.required:

@@ -1,4 +1,4 @@
-"""Stable hashes of reservoirs and noise models, under which a store finds their results."""
+"""Stable hashes of reservoirs and noise models, which identify an experiment in a store."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ DIGITS = 20
 
 
 def digest(description: Any) -> str:
-    """Return a name for nested plain values and arrays, whatever their last few bits are."""
+    """Return a stable hash of nested plain values and arrays. Arrays are rounded first."""
     return hashlib.sha256(
         json.dumps(description, sort_keys=True, default=_plain).encode()
     ).hexdigest()[:DIGITS]
@@ -35,12 +35,12 @@ def _plain(value: Any) -> Any:
 
 
 def rounded(values: NDArray[Any]) -> NDArray[Any]:
-    """Return the values without the last bits, in which computers differ."""
+    """Round to 8 decimals, so that hashes do not depend on a platform's rounding errors."""
     return np.ascontiguousarray(np.round(values, 8) + 0.0)  # adding 0 turns -0 into 0
 
 
 def describe_reservoir(reservoir: Reservoir, streamed: bool = False) -> list[Any]:
-    """Return what decides a reservoir's outcomes for given angles."""
+    """Return the data that determine a reservoir's outcomes for given angles, for hashing."""
     if len(parts := reservoir.parts) > 1:
         return [describe_reservoir(part, streamed) for part in parts]
     (reservoir,) = parts
@@ -57,7 +57,7 @@ def describe_reservoir(reservoir: Reservoir, streamed: bool = False) -> list[Any
 
 
 def describe_noise(model: DeviceModel) -> list[Any]:
-    """Return what tells apart two simulators of one name."""
+    """Return a simulator's noise parameters for hashing, since its name does not identify it."""
     target, noise = model.target, model.noise_model
     figures = [
         (p.error or 0, 1e6 * (p.duration or 0))

@@ -1,4 +1,4 @@
-"""From raw bits to features and their standard errors."""
+"""Convert measured bits to features and their standard errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,18 +20,27 @@ from .store import Bits, JobRecord, Store
 
 #: Up to this many qubits, shots are counted into a histogram first.
 _NARROW = 8
-#: The most values of strings that are held at once.
+#: The maximum number of Pauli-string values in memory at once.
 _SCRATCH = 2**22
 
 
 @dataclass(frozen=True, eq=False)
 class HardwareResult(ReservoirResult):
-    """A result with its uncertainty.
+    """The features from ``HardwareBackend.run``, with their standard errors and job ids.
 
     Attributes:
-        standard_errors: The shot noise of each feature, and the calibration's if the readout was
-            corrected. They do not cover the bias from gate noise.
-        job_ids: The jobs that the call's rows came from.
+        standard_errors: The shot noise of each feature, with the shape of ``features``. It
+            includes the calibration's noise if the readout was corrected, but not the bias from
+            gate noise.
+        job_ids: The jobs that measured the rows.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+        >>> hardware = qrc.HardwareBackend(FakeManilaV2(), shots=400, seed=0)
+        >>> result = hardware.run(qrc.StreamingReservoir(2, 1, layers=2), [0.2, 0.7])
+        >>> result.standard_errors.shape, bool(result.standard_errors.max() < 0.06)
+        ((2, 1), True)
     """
 
     standard_errors: RealArray = field(repr=False)
@@ -40,7 +49,7 @@ class HardwareResult(ReservoirResult):
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """Each qubit reports ``slope * z + offset`` on average.
+    """Readout errors: a qubit with true value z = ±1 reports ``slope * z + offset`` on average.
 
     Attributes:
         noise: The variance of each qubit's calibrated mean for ``|0>`` and ``|1>``, as ``(2, N)``.
@@ -52,7 +61,7 @@ class Readout:
 
     @classmethod
     def calibrated(cls, bits: Bits, qubits: Sequence[int]) -> "Readout":
-        """Return what the outcomes of preparing all 0 and all 1 say."""
+        """Estimate the errors from the outcomes of preparing all qubits in 0, then all in 1."""
         means = _signs(bits, len(qubits)).mean(axis=1)
         slopes, offsets = (means[0] - means[1]) / 2, means.mean(axis=0)
         if slopes.min() < 0.2:
@@ -65,7 +74,7 @@ class Readout:
 
 
 def read_field(packed: Bits, bits: range) -> Bits:
-    """Return some consecutive bits, packed again. As in Qiskit, bit 0 is in the last byte."""
+    """Extract a range of bits as a packed array. As in Qiskit, bit 0 is in the last byte."""
     first, shift = divmod(bits.start, 8)
     size = -(-len(bits) // 8)
     own = packed[..., ::-1][..., first : first + size + 1]
@@ -77,15 +86,16 @@ def read_field(packed: Bits, bits: range) -> Bits:
 
 
 def write_field(packed: Bits, bits: range, values: np.ndarray) -> None:
-    """Put whole numbers into some consecutive bits that are 0."""
+    """Write integers into a range of bits, which must be 0 beforehand."""
     for place, bit in enumerate(bits):
         packed[..., -1 - bit // 8] |= (values >> place & 1).astype(np.uint8) << bit % 8
 
 
 def ordered_bits(record: JobRecord, result: Any) -> tuple[Bits, Bits]:
-    """Return a Sampler result's outcomes and calibration, if all that was ordered is there.
+    """Return the outcomes and calibration in a Sampler result, or raise ``EmptyResultError``.
 
-    A circuit's register has the bits of its steps in order, and its rows are the last of them.
+    A register holds the bits of all steps in time order. The overlap's steps come first, and are
+    dropped.
     """
     count, width = record.circuits, record.bits or len(record.qubits)
     groups = list(zip(map(len, record.rows), record.streamed or repeat(1), strict=False))
@@ -159,15 +169,14 @@ def _estimate(
     """Return means and their variances, for bits of shape ``(rows, settings, shots, bytes)``."""
     (rows, _, shots, _), width = bits.shape, len(readout.slopes)
     means, variances = np.zeros((2, rows, len(observables)))
-    # How each observable moves with each qubit's calibrated offset and slope.
+    # Sensitivity of each observable to each qubit's calibrated offset and slope.
     by_offset = by_slope = np.zeros(())
     for index, setting in enumerate(settings):
         weights = observables.weights[:, setting.strings] @ scipy.sparse.diags_array(setting.signs)
         outcomes, shares = _histogram(bits[:, index], width)
         corrected = (_signs(outcomes, width) - readout.offsets) / readout.slopes
-        support = setting.supports.T[:width].astype(
-            float
-        )  # a step may measure its first qubits only
+        # A step may measure its first qubits only.
+        support = setting.supports.T[:width].astype(float)
         products = np.exp(np.log(np.abs(corrected)) @ support)
         products[((corrected < 0) @ support).astype(np.int32) & 1 == 1] *= -1
         # Strings of one setting share their shots, so observables are summed shot by shot.
@@ -191,7 +200,7 @@ def _estimate(
 
 
 def _histogram(bits: Bits, width: int) -> tuple[Bits, scipy.sparse.csr_array]:
-    """Return a list of outcomes, and the share of each row's shots that each of them has."""
+    """Return the outcomes, and their relative frequencies as ``(rows, outcomes)``."""
     rows, shots, size = bits.shape
     if width <= _NARROW:
         counts = np.array([np.bincount(row, minlength=2**width) for row in bits[..., 0]])

@@ -1,4 +1,4 @@
-"""Rows cut into circuits and jobs that the service accepts, and the QPU time of each."""
+"""Split rows into circuits and jobs within IBM's limits, and estimate each job's QPU time."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from ..device.noise import is_timed, signal_left
 from .service import as_sent, executions, rep_delay
 from .windows import Circuits, Windows
 
-#: What one job may hold. All but the last are IBM's limits, with half of its three hours so that a
-#: low estimate does not get a job cancelled. The last bounds the memory that a result takes here.
+#: Limits on one job. All but the last are IBM's. The time is half of IBM's three hours, so that a
+#: low estimate does not get a job cancelled. The last bounds the local memory for a result.
 LIMITS = {
     "executions": 10**7,
     "QPU seconds": 5400,
@@ -30,14 +30,14 @@ LIMITS = {
 }
 #: IBM's limits on one circuit.
 CIRCUIT_LIMITS = {"two-qubit gates": 5e6, "rz gates": 30e6, "sx gates": 20e6}
-#: How the service counts control instructions. Each gate is taken to bring one delay with it.
+#: How the service counts control instructions. The + 1 allows for a delay with each gate.
 _CONTROL = {"rz": 1, "delay": 1, "sx": 2 + 1, "x": 2 + 1, "measure": 10 + 1, "reset": 17 + 1}
 _CONTROL_OTHER, _CONTROL_INIT = 5 + 1, 50
 _BYTES_PER_GATE, _BYTES_PER_VALUE = 100, 16
 _JOB_OVERHEAD_SECONDS = 2.0
 #: IBM's quick estimate for one shot of any circuit.
 _QUICK_SECONDS = 0.35e-3
-#: An allowance for deciding an ``if``, whose duration no device states.
+#: The assumed time to evaluate one bit of an ``if`` condition. No device reports it.
 _BRANCH_SECONDS = 1e-6
 #: Circuits of these lengths are built and counted. Longer ones are extrapolated from them.
 _SHORT, _LONG = 3, 6
@@ -49,12 +49,12 @@ def cautious_seconds(qpu_seconds: float, total_shots: float) -> float:
 
 
 class Cost(NamedTuple):
-    """What the circuits of one length take.
+    """The resources that the circuits of one length use.
 
     Attributes:
-        once: Of each of the ``LIMITS``, for being in a job at all.
-        each: The same for each row of parameters.
-        largest: Of the largest circuit: the ``CIRCUIT_LIMITS``, then depth and resets.
+        once: The fixed use of each of the ``LIMITS``, for including the circuits in a job.
+        each: The further use for each set of parameter values.
+        largest: The largest circuit's counts: the ``CIRCUIT_LIMITS``, then depth and resets.
     """
 
     once: RealArray
@@ -64,7 +64,7 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class PlannedJob:
-    """One job: groups of circuits of one length, then perhaps the calibration.
+    """One job: groups of equally long circuits, optionally followed by a readout calibration.
 
     Its time limit is based on ``cautious_seconds``, which is never below ``qpu_seconds``.
     """
@@ -77,14 +77,14 @@ class PlannedJob:
 
 
 class Packer:
-    """Makes the jobs of one call.
+    """Packs the circuits of one call into jobs.
 
     Attributes:
         chip: The reservoir, compiled for the device.
         windows: The call's rows.
-        max_steps: The most steps that a streamed circuit may have.
+        max_steps: The maximum number of steps in a streamed circuit.
         shots: The shots of each circuit, which twirling may round up.
-        signal: The share of the newest input's signal that noise leaves, on the worst line.
+        signal: The fraction of the newest input's signal that survives noise, on the worst line.
     """
 
     def __init__(
@@ -102,7 +102,7 @@ class Packer:
         self.signal = min(map(signal_left, chip.lines))
         self._asked_shots, (self._variants, self.shots) = shots, executions(options, shots)
         self._device, self._options, self._rep_delay = device, options, rep_delay(options, device)
-        # A long circuit is large, and is kept only while jobs in a row use it.
+        # Streamed circuits are large, so only the most recent length is cached.
         self._circuits = lru_cache(1 if chip.streamed else None)(chip.circuits)
         self._counted = cache(self._count)
         if self.signal < min_signal:
@@ -131,7 +131,7 @@ class Packer:
         return [SamplerPub.coerce(pub, self._asked_shots) for pub in [*pubs, *calibrations]]
 
     def cost(self, length: int) -> Cost:
-        """Return what the circuits of so many steps take. It grows by the same for each step."""
+        """Return the cost of circuits of ``length`` steps, extrapolated linearly for long ones."""
         if length <= _LONG:
             return self._counted(length)
         pairs = zip(self._counted(_SHORT), self._counted(_LONG), strict=True)
@@ -183,7 +183,7 @@ class Packer:
         return np.asarray(empty + sum(self._calibration[:2]) if calibrate else empty)
 
     def _excess(self, length: int, calibrate: bool = False) -> str | None:
-        """Return why no job can hold the circuits of so many steps, if none can."""
+        """Return the message for a limit that circuits of ``length`` steps exceed, if any."""
         once, each, largest = self.cost(length)
         for (name, most), count in zip(CIRCUIT_LIMITS.items(), largest, strict=False):
             if count > most:
@@ -203,7 +203,7 @@ class Packer:
 
     @cached_property
     def _conditions(self) -> NDArray[np.intp]:
-        """The bits that the ``if`` statements of one step read, on each line."""
+        """For each line, the number of bits that the ``if`` statements of one step read."""
         steps = (line.nodes[-1] for line in self.chip.lines)
         return np.array([sum(len(c.bits) for _, c in step if c) for step in steps], dtype=np.intp)
 

@@ -1,4 +1,4 @@
-"""What a run would submit, given what the store holds, and its cost against the budget."""
+"""The plan of one run: which rows the store lacks, what they cost, and whether that fits."""
 
 import math
 from collections.abc import Sequence
@@ -20,14 +20,14 @@ _LONGEST_JOB_SECONDS = 10800
 
 @dataclass(frozen=True)
 class Budget:
-    """A store's QPU seconds. A job counts at its time limit until its charge is known.
+    """A store's budget in QPU seconds. A job counts at its time limit until its charge is known.
 
     Attributes:
-        total: The seconds for the store's whole life.
-        records: The jobs that count against them.
-        enforced: Whether jobs get time limits, as on IBM's devices and the simulators that stand
-            for them. If not, estimates are all there is.
-        session: Whether the call's jobs go into a session, which is charged by the clock.
+        total: The budget for all jobs that the store will ever hold.
+        records: The jobs that count against it.
+        enforced: Whether jobs get time limits, as on IBM's devices and on simulators. Otherwise
+            jobs count at their estimates.
+        session: Whether the call's jobs go into a session, which is charged by wall-clock time.
         chosen_limit: The user's own ``max_execution_time``.
     """
 
@@ -39,23 +39,23 @@ class Budget:
 
     @property
     def held(self) -> float:
-        """The limits of the jobs whose charge is not yet known."""
+        """The seconds reserved for jobs whose charge is not yet known."""
         return sum(record.held_seconds for record in self.records)
 
     @property
     def spent(self) -> float:
-        """What is charged or held."""
+        """The seconds that are charged or reserved."""
         return sum(record.held_seconds or record.qpu_seconds for record in self.records)
 
     @property
     def left(self) -> float:
-        """What new jobs may take."""
+        """The seconds available for new jobs."""
         return self.total - self.spent
 
     def time_limits(self, estimates: Sequence[float]) -> list[int]:
-        """Return each job's limit: ample if the budget allows, and never less than it needs.
+        """Return each job's time limit: 1.25 times its estimate, or more if the budget allows.
 
-        That holds even against ``chosen_limit``, so a plan with a higher limit must not be sent.
+        That minimum can exceed ``chosen_limit`` or the budget. The caller must then refuse the run.
         """
         if not (self.enforced and estimates):
             return []
@@ -64,28 +64,28 @@ class Budget:
         least = np.minimum(np.ceil(_LEAST_FACTOR * seconds), _LONGEST_JOB_SECONDS)
         most = np.clip(ample, least, _LONGEST_JOB_SECONDS)
         needed = self.most_charged(least.tolist())
-        # Half of what is spare stays free for calls that are made while these jobs wait.
+        # Leave half of the spare budget for calls that are made while these jobs are queued.
         allowed = self.left if self.chosen_limit else (needed + self.left) / 2
         return [int(limit) for limit in np.clip(least * allowed / needed, least, most)]
 
     def most_charged(self, limits: Sequence[float]) -> float:
-        """Return the most that one call's jobs can cost under these limits.
+        """Return the maximum charge for one call's jobs under these time limits.
 
-        A session closes when their sum is up, but a job that has begun by then runs to its end.
+        A session closes after the sum of the limits, but a job that has started runs to its end.
         """
         return sum(limits) + (max(limits, default=0) if self.session else 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """What a store holds of one run.
+    """Which rows of a run are already in the store's jobs.
 
     Attributes:
-        records: The jobs that its features are read from.
-        missing: The rows that no job has.
-        lacks_calibration: Whether a readout calibration is wanted and no job has one.
-        qubits: The qubits that the run is bound to, if any.
-        stored_rows: The number of rows that a job has.
+        records: The jobs that the run's features are read from.
+        missing: The indices of the rows that are in no job.
+        lacks_calibration: Whether a readout calibration is needed and no job has one.
+        qubits: The qubits that the run must use, or ``None`` if it is free to choose.
+        stored_rows: The number of rows that are stored or queued.
     """
 
     records: list[JobRecord]
@@ -108,7 +108,7 @@ class Ledger:
         """Look the rows up in these records of the store."""
         records = [r for r in records if r.experiment == experiment and r.status != "unsent"]
         if qubits is None and records:
-            # A readout trained on one line of qubits is wrong on another, however good that is now.
+            # Keep the first qubits: a readout trained on one line is wrong on another.
             qubits = records[0].qubits
         records = [
             record
@@ -123,7 +123,7 @@ class Ledger:
         used = [record for record in records if record.number in needed]
         lacks_calibration = False
         if correct and not all(record.calibrated for record in used):
-            # Jobs from before the correction was turned on share the first calibration there is.
+            # Jobs that ran without a readout calibration use the earliest one in the store.
             spare = [record for record in records if record.calibrated][:1]
             used = spare + [record for record in used if record not in spare]
             lacks_calibration = not spare
@@ -137,41 +137,51 @@ class Ledger:
 
 
 class HardwarePlan:
-    """What ``HardwareBackend.run`` would submit now. Print it to see the cost.
+    """The cost of one ``HardwareBackend.run``, from ``HardwareBackend.plan``.
 
-    If the store has every row and its qubits have since gone out of service, no circuit can be
-    built. The counts that describe one are then 0, and ``signal`` is NaN.
+    Print it for a summary. If every row is stored and the qubits have since gone out of service,
+    no circuit can be built. The circuit's counts are then 0, and ``signal`` is NaN.
 
     Attributes:
         device: The device's name.
-        qubits: The device's qubit for each of the reservoir's, copy after copy.
-        lines: The same, for each part.
-        streamed: Whether a circuit gives a row at every step, or one for its window.
-        overlap: The steps that a streamed circuit runs before its first row.
-        rows: The rows to measure.
-        stored_rows: The other rows, which the store has or awaits.
-        settings: The measurement settings at each virtual node.
-        virtual_nodes: The virtual nodes, each of which needs circuits of its own.
+        qubits: The device qubit for each reservoir qubit, part by part and then copy by copy.
+        lines: The same qubits, as a tuple for each part of each copy.
+        streamed: Whether a circuit gives a row at every step, rather than one for its window.
+        overlap: The earlier inputs that a streamed circuit repeats before its first row.
+        rows: The number of rows to measure.
+        stored_rows: The number of rows that are already stored or queued.
+        settings: The number of measurement settings at each virtual node.
+        virtual_nodes: The number of virtual nodes, each of which needs its own circuits.
         jobs: The number of jobs.
-        circuits: The circuits with their parameters bound, the readout calibration included.
+        circuits: The number of circuits with bound parameters, including readout calibration.
         shots: The shots of each circuit, which twirling may round up.
         total_shots: ``circuits`` times ``shots``.
-        steps: The steps of the longest circuit.
+        steps: The time steps of the longest circuit.
         depth: The depth of the deepest circuit.
-        two_qubit_gates: The most two-qubit gates in one.
-        resets: The resets in one.
-        qpu_seconds: An estimate of what the service charges.
-        limit_seconds: The most that it can charge under the jobs' time limits, which is what must
-            fit the budget. A simulator shows what IBM's device would need. On another provider's
-            device, which takes no limits, this is the estimate.
-        spent_seconds: What the store's earlier jobs count against the budget.
-        held_seconds: The part of that which is the limits of jobs whose charge is not yet known.
+        two_qubit_gates: The two-qubit gates of the largest circuit.
+        resets: The resets of the largest circuit.
+        qpu_seconds: The estimated charge.
+        limit_seconds: The maximum charge under the jobs' time limits. This is what must fit the
+            budget. A simulator shows what an IBM device would need. Other providers take no time
+            limits, so for them this is the estimate.
+        spent_seconds: The budget that the store's earlier jobs have used or reserved.
+        held_seconds: The part of that which is reserved for jobs that are not yet billed.
         max_qpu_seconds: The budget of the store.
         within_budget: Whether the budget, and ``max_execution_time`` if it is set, allow this run.
         time_limit_fault: Why ``max_execution_time`` does not allow it, or ``None``.
-        signal: An estimate of the share of the newest input's signal that noise leaves, on the
+        signal: The estimated fraction of the newest input's signal that survives noise, on the
             worst line.
         synthesis_error: The product formula's error in one step, in spectral norm.
+
+    Examples:
+        >>> import numpy as np
+        >>> import qiskit_qrc as qrc
+        >>> from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+        >>> reservoir, inputs = qrc.StreamingReservoir(2, 1, layers=2), np.linspace(0, 1, 100)
+        >>> streamed = qrc.HardwareBackend(FakeManilaV2()).plan(reservoir, inputs)
+        >>> rewound = qrc.HardwareBackend(FakeManilaV2(), window=3).plan(reservoir, inputs)
+        >>> streamed.circuits, rewound.circuits
+        (1, 100)
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""One call of the hardware backend, from its windows to their features."""
+"""One call of the hardware backend: look rows up, submit the missing ones and read features."""
 
 import time
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ from .windows import Windows
 
 
 class RunSettings(Protocol):
-    """What a run needs of ``HardwareBackend``, which documents each member."""
+    """The members of ``HardwareBackend`` that a run uses. They are documented there."""
 
     device: BackendV2
     window: int | None
@@ -64,8 +64,8 @@ class HardwareRun:
     """Plans, submits and collects some rows of one reservoir.
 
     Attributes:
-        experiment: Names the reservoir, the device, the shots and the options.
-        shape: That of the features.
+        experiment: A hash of the reservoir, the device, the shots and the options.
+        shape: The shape of the features.
     """
 
     def __init__(self, backend: RunSettings, reservoir: Reservoir, windows: Windows) -> None:
@@ -98,9 +98,9 @@ class HardwareRun:
     def plan(
         self, earlier: Sequence[JobRecord] = (), *, check_signal: bool = False
     ) -> HardwarePlan:
-        """Return what would be submitted now, or after jobs that are planned ``earlier``.
+        """Return what would be submitted now, or after the planned jobs in ``earlier``.
 
-        It counts the charges that have become known, and the submissions that never arrived.
+        The service is asked for new charges, and whether interrupted submissions arrived.
         """
         records = self._records()
         if self._service is not None:
@@ -122,8 +122,8 @@ class HardwareRun:
         if ledger.is_complete and all(record.job_id for record in ledger.records):
             return ledger.records
         service, name = self._service, self._backend.device.name
-        # Held from the look at the store to the last record, so that two processes neither submit
-        # the same rows nor each spend what is left of the budget.
+        # One lock covers the lookup and all submissions, so that two processes cannot submit the
+        # same rows, or both spend the remaining budget.
         with store.lock():
             if service is not None:
                 sent = [r for r in self._records() if r.device == name]
@@ -151,7 +151,7 @@ class HardwareRun:
         return self._read(ledger.records) if on_disk else None
 
     def stored_qubits(self) -> list[int] | None:
-        """Return the qubits that the store keeps this experiment on, or that were asked for."""
+        """Return the requested qubits, or else those on which the store ran this experiment."""
         return self._ledger(self._records()).qubits
 
     def _read(self, records: list[JobRecord]) -> tuple[RealArray, RealArray]:
@@ -179,7 +179,7 @@ class HardwareRun:
         )
 
     def _has_parts_apart(self) -> bool:
-        """Whether the store ran each part alone, as formats 1 and 2 ran a list of reservoirs."""
+        """Whether the store ran each part as its own experiment, as formats 1 and 2 did."""
         if len(parts := self._division.parts) == 1:
             return False
         earlier = {r.experiment for r in self._records() if r.is_live and not r.bits}
@@ -207,7 +207,7 @@ class HardwareRun:
     def _plan(
         self, ledger: Ledger, packer: Packer | None, records: list[JobRecord]
     ) -> HardwarePlan:
-        # A simulator is held to the limits of IBM's service, so that it approves no more than that.
+        # A simulator uses IBM's time limits too, so that its plans hold on a real device.
         backend, enforced = self._backend, self._service is None or self._service.keeps_time
         budget = Budget(
             backend.budget,
@@ -237,7 +237,7 @@ class HardwareRun:
                     "charged and returns nothing. Raise max_execution_time or leave it out, or use "
                     f"fewer rows or shots in a call.\n{plan!r}"
                 )
-            # A charge is reported a little after the result, as between a fit and its prediction.
+            # Charges are reported shortly after results, so waiting may free reserved seconds.
             if not (may_wait and any(r.held_seconds and r.status == "done" for r in records)):
                 break
             time.sleep(dispatch.PATIENCE_SECONDS)

@@ -1,4 +1,4 @@
-"""How jobs reach a real device and are found again, and the runtime options that they carry.
+"""Send jobs to a real device, find them again, and validate their runtime options.
 
 This is the one file that touches private parts of ``qiskit-ibm-runtime``.
 """
@@ -39,7 +39,7 @@ def is_simulator(device: BackendV2) -> bool:
 
 
 class Service:
-    """Any provider's ``BackendV2``, whose jobs only the process that sent them can follow."""
+    """Runs jobs on any provider's ``BackendV2``. Only the sending process can retrieve them."""
 
     #: Whether the service stops a job at its time limit, and reports what it has charged.
     keeps_time = False
@@ -50,7 +50,7 @@ class Service:
 
     @contextmanager
     def opened(self, seconds: int) -> Iterator[str | None]:
-        """Span the submissions of one call, and yield the id of its session if it has one."""
+        """Open a context for one call's submissions, and yield its session id if there is one."""
         yield None
 
     def send(self, pubs: list[Any], tag: str, time_limit: int | None) -> str:
@@ -60,10 +60,10 @@ class Service:
 
     def find(self, tag: str) -> str | None:
         """Return the id of the job with this tag, or ``None`` if the service has no such job."""
-        return tag  # nothing can show that it was not sent
+        return tag  # it cannot be looked up, so assume that it was sent
 
     def has(self, tag: str) -> bool:
-        """Whether :meth:`find` would find a job. This cancels no second copy of it."""
+        """Whether :meth:`find` would find a job. Unlike it, this never cancels a duplicate."""
         return True
 
     def result(self, job_id: str, timeout: float | None) -> Any:
@@ -79,8 +79,8 @@ class Service:
         return job_id in self._sent and not self._sent[job_id].in_final_state()
 
     def is_lost(self, error: BaseException | None) -> bool:
-        """Whether this error from reading a finished job proves that it will never deliver."""
-        return True  # the job is an object of this process, and repeats its error for ever
+        """Whether this error from reading a finished job proves that its outcomes are lost."""
+        return True  # a local job object raises the same error on every read
 
     def charged(self, record: JobRecord) -> float | None:
         """Return the QPU seconds that a finished job took, if they are known."""
@@ -88,7 +88,7 @@ class Service:
 
 
 class RuntimeService(Service):
-    """IBM's service. Jobs go to the device's own instance, and are looked for in all of them."""
+    """Runs jobs on IBM's service: in the device's instance, and searching all the account's."""
 
     keeps_time = True
 
@@ -100,14 +100,14 @@ class RuntimeService(Service):
 
     @contextmanager
     def opened(self, seconds: int) -> Iterator[str | None]:
-        """Open the batch, or a session of at most ``seconds``. Its jobs outlive its closing."""
+        """Open a batch, or a session of at most ``seconds``. Jobs keep running after it closes."""
         from qiskit_ibm_runtime import Batch, Sampler, Session
 
         device = copy.copy(self._device)
         device._service = self._own
         if self._mode == "job":
             # Given a device, the Sampler looks its name up again in the account's default instance.
-            # A batch keeps the device, and one that is never created sends plain jobs.
+            # A Batch keeps the given device, and with create_new=False it sends plain jobs.
             users_own = Sampler(self._device).mode
             self._destination = users_own or Batch(device, create_new=False)
             yield None
@@ -128,7 +128,7 @@ class RuntimeService(Service):
                 group.close()
 
     def send(self, pubs: list[Any], tag: str, time_limit: int | None) -> str:
-        """Submit a job, waiting if the service takes no more this minute, and return its id."""
+        """Submit a job and return its id, waiting and retrying if the rate limit is reached."""
         from qiskit_ibm_runtime import Sampler
 
         options = self._options.model_copy(deep=True)
@@ -143,7 +143,7 @@ class RuntimeService(Service):
                 if _http_status(error) != 429 or (wait := next(waits, None)) is None:
                     raise
             sleep(wait)
-            # What was refused may have been the client's own repeat of a job that had arrived.
+            # The refused request may have been the client's retry of a job that had arrived.
             if arrived := _tagged(self._own, tag):
                 return _keep_one(arrived)
         with suppress(Exception):  # the job has arrived, whether or not it can be listed
@@ -156,7 +156,7 @@ class RuntimeService(Service):
         return None if found is None else _keep_one(found[1])
 
     def has(self, tag: str) -> bool:
-        """Whether :meth:`find` would find a job. This cancels no second copy of it."""
+        """Whether :meth:`find` would find a job. Unlike it, this never cancels a duplicate."""
         return self._search(lambda instance: _tagged(instance, tag) or None) is not None
 
     def result(self, job_id: str, timeout: float | None) -> Any:
@@ -173,7 +173,7 @@ class RuntimeService(Service):
             return False
 
     def is_lost(self, error: BaseException | None) -> bool:
-        """Whether this error from reading a finished job proves that it will never deliver."""
+        """Whether this error from reading a finished job proves that its outcomes are lost."""
         from qiskit_ibm_runtime import exceptions as ibm
 
         proofs = (
@@ -214,10 +214,10 @@ class RuntimeService(Service):
         return found
 
     def _search(self, ask: Callable[[Any], _T | None]) -> tuple[Any, _T] | None:
-        """Return the first instance that has an answer, and the answer.
+        """Return the first instance for which ``ask`` is not ``None``, and that value.
 
-        A store may have been used with another instance. ``None`` means that each of them said
-        no: an instance that cannot be reached is an error.
+        All instances are searched, since a store may have been used with another one. The result is
+        ``None`` only if every instance answered. An unreachable instance raises an error.
         """
         for instance in self._instances():
             try:
@@ -238,10 +238,10 @@ class RuntimeService(Service):
 
 
 def _confined(account: Any, instance: str) -> Any:
-    """Return a copy of a ``QiskitRuntimeService`` that talks to one instance only.
+    """Return a copy of a ``QiskitRuntimeService`` that uses one instance only.
 
-    The original talks to whichever was used last, by any thread. It also reports a job as not
-    found if the connection drops while it asks the other instances.
+    The original uses whichever instance any thread used last. It also reports a job as not found
+    if the connection drops while it queries the other instances.
     """
     confined = copy.copy(account)
     confined._api_clients = dict(account._api_clients)
@@ -251,7 +251,7 @@ def _confined(account: Any, instance: str) -> Any:
 
 
 def _http_status(error: BaseException | None) -> int | None:
-    """Return the status behind an error, which IBM's client often wraps in one that has none."""
+    """Return the HTTP status of an error, unwrapping the errors of IBM's client."""
     from qiskit_ibm_runtime.api.exceptions import RequestsApiError
     from qiskit_ibm_runtime.exceptions import IBMRuntimeError, RuntimeJobNotFound
 
@@ -261,7 +261,7 @@ def _http_status(error: BaseException | None) -> int | None:
 
 
 def _seconds(stated: float | None, usage: dict[str, Any]) -> float:
-    """Return a charge in seconds: as stated, or else the time behind its resource units.
+    """Return a charge in seconds: the stated value, or else the sum over its usage details.
 
     Raises:
         LookupError: There are only units, which have no fixed rate.
@@ -282,7 +282,7 @@ def _tagged(instance: Any, tag: str, *known: Any) -> list[Any]:
 
 
 def _keep_one(copies: list[Any]) -> str:
-    """Return the id of the copy of a job that has come furthest, and cancel the others.
+    """Return the id of the most advanced duplicate of a job, and cancel the others.
 
     IBM's client repeats a submission that is answered with a 5xx error, though it may have arrived.
     """
@@ -296,7 +296,7 @@ def _keep_one(copies: list[Any]) -> str:
 
 
 def service_for(device: BackendV2, mode: str, options: Any) -> Service:
-    """Return the way to a real device."""
+    """Return the :class:`Service` for a real device."""
     from qiskit_ibm_runtime import IBMBackend
 
     if isinstance(device, IBMBackend):
@@ -308,7 +308,7 @@ def service_for(device: BackendV2, mode: str, options: Any) -> Service:
 
 @dataclass(frozen=True)
 class DetachedDevice:
-    """Stands for a real device in a pickle, since the device holds the account's token."""
+    """Replaces a real device in a pickle, since the device holds the account's token."""
 
     name: str
 
@@ -356,13 +356,13 @@ def physical_options(options: Any) -> dict[str, Any]:
 
 
 def chosen_time_limit(options: Any) -> int | None:
-    """Return the user's own ``max_execution_time``, from either of its two places."""
+    """Return the user's ``max_execution_time``, from ``options`` or its ``environment``."""
     places = options.max_execution_time, options.environment.max_execution_time
     return next((limit for limit in places if limit is not None), None)
 
 
 def rep_delay(options: Any, device: BackendV2) -> float:
-    """Return the seconds between shots, or raise ``ValueError`` if the device cannot wait so."""
+    """Return the seconds between shots, or raise ``ValueError`` if the device forbids them."""
     chosen = options.execution.rep_delay
     if chosen is None:
         default = getattr(device, "default_rep_delay", None)
@@ -386,8 +386,8 @@ def as_sent(
 ) -> tuple[list[QuantumCircuit], int]:
     """Return circuits after the client's twirling and decoupling, to which IBM's limits apply.
 
-    The second value is their encoded size in bytes, with the recipe of the twirls, or 0 if the
-    client changes nothing. Only a ``timed`` device has gaps to decouple in.
+    The second value is their encoded size in bytes, including the twirling instructions, or 0 if
+    the client changes nothing. Decoupling needs a ``timed`` device: one with gate durations.
     """
     from qiskit_ibm_runtime import Executor
     from qiskit_ibm_runtime.executor_sampler.prepare import prepare
@@ -413,7 +413,7 @@ def as_sent(
 
 
 def executions(options: Any, shots: int) -> tuple[int, int]:
-    """Return how many random variants of a circuit the service runs, and their shots in all."""
+    """Return the number of twirled variants of each circuit, and their total shots."""
     from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
 
     twirling = options.twirling

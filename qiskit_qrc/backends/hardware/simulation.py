@@ -1,6 +1,6 @@
-"""A plan's circuits under the device's noise: a fake device's shots, and how fast lines forget.
+"""Simulate a plan under the device's noise: a fake device's shots, and a stream's overlap.
 
-Lines do not interact, so each is simulated apart, by the direct backend's general kernel.
+Lines do not interact, so each is simulated separately, with the direct backend's general kernel.
 """
 
 from collections.abc import Callable
@@ -24,12 +24,12 @@ from .packing import Packer, PlannedJob
 from .store import Bits
 from .windows import REACH, Circuits
 
-#: The shots of a stream that are followed at once, and the values that windows hold at once.
+#: Batch sizes that bound memory: trajectories of a stream, and array entries for windows.
 _RUNS, _VALUES = 2500, 2**22
 
 
 def _program(line: DeviceCircuits) -> GeneralProgram:
-    """Return the program that takes a line's angles to the parities of its outcomes."""
+    """Return the program that maps a line's gate angles to the parities of its outcomes."""
     width = len(line.qubits)
     require_memory(160 * 4**width, f"Simulating a line of {width} qubits")
     step = cached(("outcomes", line.key), 0, Rehearsal.of(line).outcome_step)
@@ -37,11 +37,12 @@ def _program(line: DeviceCircuits) -> GeneralProgram:
 
 
 def stream_overlap(packer: Packer, rows: NDArray[np.intp]) -> int:
-    """Return the steps that a streamed circuit runs before its first row, so as to forget ``|0>``.
+    """Return how many earlier inputs a streamed circuit must repeat to forget its initial state.
 
-    Under its line's noise, each part then has two starts a thousand times closer, on random inputs
-    between 0 and 1. So a price does not depend on the data, unless the inputs before some cut do
-    not bring two starts even a hundred times closer. Then the overlap doubles until they do.
+    This is the number of steps in which the distance between two initial states shrinks 1000-fold,
+    for the slowest part, with its line's noise and uniform random inputs. So the cost usually does
+    not depend on the data. If the actual inputs before some cut shrink the distance less than
+    100-fold, the overlap is doubled until they do.
     """
     chip, windows, reference = packer.chip, packer.windows, np.random.default_rng(0).random(REACH)
     try:
@@ -75,7 +76,7 @@ def stream_overlap(packer: Packer, rows: NDArray[np.intp]) -> int:
 
 
 def _share_left(program: GeneralProgram, leads: RealArray) -> float:
-    """Return the most that any of these series leaves of the distance between two starts."""
+    """Return the largest ratio of final to initial distance between two states, over ``leads``."""
     size = program.dimension
     if size == 1 or not leads.shape[0] * leads.shape[1]:
         return float(size > 1 and len(leads) > 0)
@@ -87,7 +88,7 @@ def _share_left(program: GeneralProgram, leads: RealArray) -> float:
 def simulate_job(
     packer: Packer, job: PlannedJob, rng: np.random.Generator, done: Callable[[int], object]
 ) -> tuple[Bits, Bits]:
-    """Return a job's outcomes and calibration as a store keeps them, telling ``done`` of rows."""
+    """Return a job's packed outcomes and calibration. ``done`` is called with counts of rows."""
     chip, shots, rows = packer.chip, packer.shots, sum(map(len, job.keys))
     shape = shots, -(-chip.bits // 8)
     size = (rows * chip.per_window + 2 * chip.rounds) * shots * (shape[1] + 8)
@@ -125,7 +126,7 @@ def _streamed(
 
 
 def _chances(line: DeviceCircuits, windows: RealArray) -> RealArray:
-    """Return the chance of each outcome, as ``(windows, the line's circuits, outcomes)``."""
+    """Return the outcome probabilities, as ``(windows, the line's circuits, outcomes)``."""
     program, circuits, found = _program(line), len(line.nodes) * len(line.settings), []
     count = max(
         1,
@@ -154,7 +155,7 @@ def _misread(line: DeviceCircuits, chances: RealArray) -> RealArray:
 
 
 def _draw(chances: RealArray, shots: int, rng: np.random.Generator) -> np.ndarray:
-    # Rounded, so that a seed gives the same shots whatever the last bits are.
+    # Rounded, so that a seed gives the same shots despite a platform's rounding errors.
     rows = np.clip(np.round(chances, 11), 0, None).reshape(-1, chances.shape[-1])
     drawn = [rng.choice(len(row), shots, p=row / row.sum()).astype(np.uint32) for row in rows]
     return np.reshape(drawn, (*chances.shape[:-1], shots))

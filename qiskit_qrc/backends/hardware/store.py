@@ -21,40 +21,41 @@ from .identity import digest
 
 #: Stores of every released format must stay readable; docs/hardware-reference.md describes it.
 FORMAT = 3
-#: Earlier formats lack the last fields of a record, whose defaults say what they meant.
+#: Earlier formats lack the last fields of ``JobRecord``, and are read with the fields' defaults.
 _READABLE = (1, 2, FORMAT)
-#: More than an outcomes file takes beyond its bits.
+#: An upper bound on the size of an outcomes file, excluding the bits themselves.
 _HEADER_BYTES = 4096
 Bits = NDArray[np.uint8]
 
 
 @dataclass(frozen=True)
 class JobRecord:
-    """What a store knows of one job.
+    """The stored record of one job, from ``HardwareBackend.jobs``.
 
     Attributes:
-        number: Its place in the store, from 1.
+        number: Its position in the store, from 1.
         status: ``"submitting"`` from just before it is sent until its id is known, then
-            ``"submitted"``, then ``"done"``. ``"unsent"`` never reached the service, and
-            ``"discarded"`` was given up.
-        job_id: The service's id.
-        tag: The tag by which the service finds it if the id was never received.
+            ``"submitted"``, then ``"done"``. An ``"unsent"`` job never reached the service, and a
+            ``"discarded"`` one was passed to ``HardwareBackend.discard``.
+        job_id: The id that the service gave it.
+        tag: A unique tag, by which it is found if the id was never received.
         device: The device's name.
         simulated: Whether the device is a local simulator.
-        qpu_seconds: The estimate, until the service reports what it charged. The first job of a
-            session bears the whole session's time, and the others have 0.
-        qubits: The device's qubit for each of the reservoir's, part after part and copy after copy.
-        experiment: Names the reservoir, the device, the shots and the options.
-        rows: The names of its rows, in groups whose circuits have one length.
-        circuits: The circuits of each row: virtual nodes times settings, in each round.
-        calibrated: Whether it ends with the circuits that calibrate the readout.
+        qpu_seconds: The estimate, or the actual charge once ``charged`` is true. A session's whole
+            time is recorded on its first job, and its other jobs have 0.
+        qubits: The device qubit for each reservoir qubit, part by part and then copy by copy.
+        experiment: A hash of the reservoir, the device, the shots and the options.
+        rows: The keys of its rows, grouped by circuit length.
+        circuits: The circuits for each row: virtual nodes times settings, summed over rounds.
+        calibrated: Whether it ends with readout calibration circuits.
         charged: Whether ``qpu_seconds`` is the service's final figure.
-        limit_seconds: The most that the service can charge for it, if it was given a time limit.
-        session_id: The session whose time it bears, if any.
+        limit_seconds: Its maximum charge, if it was given a time limit.
+        session_id: The session whose time is recorded on this job, if any.
         shots: The shots of each circuit, or 0 in a record of format 1.
-        bits: The classical bits of one row, or 0 for one on each qubit.
-        rounds: The turns that parts take on the chip. Each has two calibration circuits.
-        streamed: For each group, the rows that one circuit gives. Empty under rewinding.
+        bits: The classical bits of one row. 0 means one for each qubit.
+        rounds: The number of groups of parts that use the chip one after another. Each has two
+            calibration circuits.
+        streamed: For each group in ``rows``, the rows that one circuit gives. Empty if rewound.
     """
 
     number: int
@@ -79,7 +80,7 @@ class JobRecord:
 
     @property
     def held_seconds(self) -> float:
-        """The part of the budget that is held for it until its charge is known."""
+        """The seconds of the budget that are reserved for it until its charge is known."""
         return 0.0 if self.charged or self.status == "unsent" else self.limit_seconds or 0.0
 
     @property
@@ -94,14 +95,14 @@ class JobRecord:
 
     @property
     def is_live(self) -> bool:
-        """Whether its rows count as ordered, so that no other job may measure them."""
+        """Whether its rows count as stored or queued, so that no other job may measure them."""
         if self.simulated:  # an interrupted simulation costs nothing to repeat
             return self.status == "done"
         return self.status in ("submitting", "submitted", "done")
 
 
 class Scratch:
-    """A temporary folder that lasts as long as anything refers to this."""
+    """A temporary folder that is deleted when this object is garbage-collected."""
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="qrc-"))
@@ -116,7 +117,7 @@ class Store:
 
     @contextmanager
     def lock(self, name: str = "store", timeout: float = -1) -> Iterator[None]:
-        """Hold a lock that other processes respect, and that a killed process gives up."""
+        """Hold a lock between processes. It is released if its process is killed."""
         with ExitStack() as held:
             with self._writing():
                 (self.folder / "locks").mkdir(parents=True, exist_ok=True)
@@ -124,7 +125,7 @@ class Store:
             yield
 
     def __len__(self) -> int:
-        """Return the number of jobs, as the names of the files show it."""
+        """Return the number of jobs: the highest number in a file name."""
         stems = [path.stem.removeprefix("job-") for path in self.folder.glob("job-*")]
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
@@ -162,12 +163,12 @@ class Store:
         return record
 
     def has_outcomes(self, record: JobRecord) -> bool:
-        """Whether the job's outcomes have arrived."""
+        """Whether the job's outcomes are on disk."""
         return self._path(record.number, "npz").exists()
 
     @contextmanager
     def room_for(self, record: JobRecord) -> Iterator[None]:
-        """Hold disk space for a job's outcomes, since a private job can be downloaded only once."""
+        """Reserve disk space for a job's outcomes: a private job can be downloaded only once."""
         circuits = (
             sum(map(len, record.rows)) * record.circuits + 2 * record.rounds * record.calibrated
         )
@@ -182,7 +183,7 @@ class Store:
                 partial.unlink(missing_ok=True)
 
     def write_outcomes(self, record: JobRecord, outcomes: Bits, calibration: Bits) -> None:
-        """Keep packed bits: ``(rows, circuits, shots, bytes)`` and ``(2 rounds, shots, bytes)``."""
+        """Save packed bits: ``(rows, circuits, shots, bytes)`` and ``(2 rounds, shots, bytes)``."""
         arrays: dict[str, Any] = {"format": FORMAT, "tag": record.tag}
         for part, bits in (("outcomes", outcomes), ("calibration", calibration)):
             arrays |= {part: bits, f"{part}_checksum": _checksum(bits)}
@@ -201,7 +202,7 @@ class Store:
                 return bits
         except MemoryError:
             raise
-        except Exception as error:  # zipfile and NumPy answer damage with a dozen kinds
+        except Exception as error:  # zipfile and NumPy raise many types for damaged files
             again = "simulates the job" if record.simulated else f"downloads job {record.name}"
             raise StoreError(
                 f"{path} is damaged ({error}). Move that file away, and the next run {again} again "
@@ -216,7 +217,7 @@ class Store:
         with self._writing():
             try:
                 partial.touch()
-                with partial.open("r+b") as file:  # over the space that is held for it, if any
+                with partial.open("r+b") as file:  # overwrite the reserved space, if any
                     write(file)
                     file.truncate()
                     file.flush()
@@ -224,7 +225,7 @@ class Store:
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
-        # The new name should outlast a power cut too. Windows and some mounts cannot promise it.
+        # Sync the folder so that the rename survives a power cut. Not every system supports it.
         with suppress(OSError), ExitStack() as opened:
             folder = os.open(self.folder, os.O_RDONLY)
             opened.callback(os.close, folder)

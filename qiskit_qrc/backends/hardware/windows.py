@@ -1,8 +1,9 @@
-"""The windows of a call, each with a name that holds however its series is cut.
+"""The input history of each row, and the key under which a store finds that row.
 
-A row is named by its window's contents and by how many equal windows came before it in the series.
-So a window is paid for once, and equal windows still get their own shots. A streamed row
-is named in the same way, by more of its past than any circuit runs before it.
+A key is a hash of the row's window of gate angles, plus the number of equal windows so far in the
+series. So keys do not depend on how a series is split into calls, and repeated windows still get
+independent shots. For a streamed row the window is its last ``REACH`` inputs, which is
+more than any overlap.
 """
 
 import hashlib
@@ -20,14 +21,14 @@ from ..device.chip import chip_angles
 from ..state import ReservoirState
 from .identity import DIGITS, rounded
 
-#: The inputs that name a streamed row, and that a state keeps. It is part of the store's format.
+#: The number of inputs in a streamed row's key, and in a state. Part of the store's format.
 REACH = 500
 
 
 class Circuits(NamedTuple):
-    """Circuits of ``length`` steps, which differ only in their angles.
+    """Circuits of ``length`` steps that differ only in their angles.
 
-    Each has a line of ``rows``: those that its last steps give. A rewound circuit gives one.
+    ``rows[i]`` lists the rows that the last steps of circuit i give: just one if it is rewound.
     """
 
     length: int
@@ -36,15 +37,16 @@ class Circuits(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """The rows of one call, of all its series.
+    """The rows of all series in one call.
 
     Attributes:
-        keys: The name of each row.
-        angles: The angles of all steps, series after series.
-        ends: Where in ``angles`` each row's window ends.
-        lengths: Its number of steps, which is below ``window`` at the start of a series.
-        series: Which series each row belongs to.
-        generators: For each series, what its next state remembers of the windows so far.
+        keys: The store key of each row.
+        angles: The gate angles of all steps, with the series concatenated.
+        ends: The index in ``angles`` just past each row's window.
+        lengths: The steps in each row's window, which is shorter at the start of a series.
+        series: The index of each row's series.
+        generators: For each series, the ``generator`` of its final state. It lists the window
+            hashes so far, so that a continued run goes on counting equal windows.
     """
 
     keys: list[str]
@@ -72,21 +74,21 @@ class Windows:
         now: dict[str, int] = {}
         for history, count, past in zip(histories, rows, pasts, strict=True):
             steps = [row.tobytes() for row in rounded(history)]
-            if streamed:  # each step is in hundreds of names
+            if streamed:  # shorten each step, since it is hashed into hundreds of keys
                 steps = [hashlib.blake2b(step, digest_size=8).digest() for step in steps]
             raw, size, before = b"".join(steps), len(steps[0]), earlier[past]
             stops = np.arange(len(history) - count, len(history)) + 1
             for stop in stops.tolist():
                 contents = raw[max(0, stop - window) * size : stop * size]
                 name = hashlib.blake2b(contents, digest_size=DIGITS // 2).hexdigest()
-                # Never the same count twice in a call, even for series with different pasts.
+                # Keys are unique within a call, even for series with different histories.
                 now[name] = max(now.get(name, 0), before.get(name, 0)) + 1
                 names.append(name)
                 keys.append(f"{name}-{now[name]}")
             ends.append(offset + stops)
             lengths.append(np.minimum(stops, window))
             offset += len(history)
-        # A valid NumPy position too, so that a simulator with shots can go on from the state.
+        # Also a valid PCG64 state, so that a simulator with shots can continue from it.
         after = {
             past: {
                 **np.random.PCG64(len(past) + len(names)).state,
@@ -104,7 +106,7 @@ class Windows:
         return [Circuits(n, rows[lengths == n, None]) for n in np.unique(lengths).tolist()]
 
     def streamed(self, rows: NDArray[np.intp], overlap: int, most_steps: int) -> list[Circuits]:
-        """Return the fewest circuits for these rows. Each first runs ``overlap`` earlier steps."""
+        """Return the fewest circuits for these rows. Each first repeats ``overlap`` inputs."""
         breaks = (np.diff(rows) > 1) | (np.diff(self.series[rows]) != 0)
         by_shape = defaultdict(list)
         for stretch in np.split(rows, np.flatnonzero(breaks) + 1) if len(rows) else ():

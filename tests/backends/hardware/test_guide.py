@@ -26,7 +26,7 @@ def test_the_block_for_a_real_account_plans_and_runs_the_task(service, tmp_path,
     plan = hardware.plan(model, past, horizon=12, interval=True)
     assert plan.within_budget
     assert all(each.streamed for each in plan.plans)
-    assert sum(each.limit_seconds for each in plan.plans) < hardware.budget == 600
+    assert sum(each.limit_seconds for each in plan.plans) < hardware.budget == 100
     assert not service.accepted
 
     service.bits = random_bits
