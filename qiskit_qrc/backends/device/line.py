@@ -17,7 +17,7 @@ from .model import DeviceModel, is_broken
 #: Typical gate counts and idle time in one step, per qubit or pair. They weight the error rates.
 _PAIR_GATES, _SINGLE_GATES, _IDLE_SECONDS = 6, 20, 2e-6
 #: Penalties to try for each free neighbour that a line blocks. Larger ones pack lines tighter.
-_CROWDING = (0.0, 0.02, 0.2)
+_NEIGHBOUR_PENALTIES = (0.0, 0.02, 0.2)
 
 
 class UnusableQubitsError(ValueError):
@@ -55,13 +55,13 @@ def choose_lines(
         return [_check_given(model.name, line.tolist(), nodes, edges) for line in lines]
 
     def best() -> list[list[int]]:
-        tries = (_fill(model, sizes, nodes, edges, price) for price in _CROWDING)
+        tries = (_fill(model, sizes, nodes, edges, penalty) for penalty in _NEIGHBOUR_PENALTIES)
         first = next(tries)
         # The lowest-error lines may fragment the chip, and need more rounds than a tight packing.
         return first if rounds(first)[-1] == 0 else min(first, *tries, key=lambda t: rounds(t)[-1])
 
     placed = zip(parts, cached(("lines", model.key, *sizes), 0, best), strict=True)
-    return [tuple(line[place] for place in _places(part)) for part, line in placed]
+    return [tuple(line[place] for place in _positions_on_line(part)) for part, line in placed]
 
 
 def rounds(lines: Sequence[Sequence[int]]) -> list[int]:
@@ -81,9 +81,9 @@ def _fill(
     sizes: list[int],
     nodes: dict[int, float],
     edges: dict[int, dict[int, float]] | None,
-    crowding: float,
+    penalty: float,
 ) -> list[list[int]]:
-    """Return a line of each size. Each free neighbour of a qubit adds ``crowding`` to its cost."""
+    """Return a line of each size. Each free neighbour of a qubit adds ``penalty`` to its cost."""
     lines: list[list[int]] = []
     free = set(nodes)
     coupling: Any = None if edges is None else model.target.build_coupling_map()
@@ -93,7 +93,7 @@ def _fill(
             line = sorted(sorted(free), key=nodes.__getitem__)[:count]
         else:
             links = {a: {b: c for b, c in edges[a].items() if b in free} for a in sorted(free)}
-            costs = {a: nodes[a] + crowding * len(links[a]) for a in links}
+            costs = {a: nodes[a] + penalty * len(links[a]) for a in links}
             found = (_best_line(costs, links, count, width) for width in (2, 16))
             line = next((each for each in found if each), []) or _patch(links, count)
         if len(line) == count:
@@ -111,7 +111,7 @@ def _fill(
     return lines
 
 
-def _places(reservoir: Reservoir) -> list[int]:
+def _positions_on_line(reservoir: Reservoir) -> list[int]:
     """Return each qubit's position on the line: along its gates' chain, or else its own index."""
     step, graph = reservoir.flat_step(), rustworkx.PyGraph(multigraph=False)
     graph.add_nodes_from(range(step.num_qubits))

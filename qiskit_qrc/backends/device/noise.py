@@ -213,7 +213,7 @@ def signal_left(circuits: DeviceCircuits) -> float:
                 qubits = [piece.find_bit(qubit).index for qubit in instruction.qubits]
                 if instruction.name == "measure" and piece is pieces[0]:
                     cones[qubits] |= read[piece.find_bit(*instruction.clbits).index]
-                kept = _kept(target, instruction.name, qubits, instruction.params)
+                kept = _damping(target, instruction.name, qubits, instruction.params)
                 if len(qubits) > 1 and instruction.name != "barrier":
                     cones[qubits] = cones[qubits].any(axis=0)
                 if kept < 1:
@@ -228,7 +228,7 @@ def _spaced(count: int) -> list[int]:
     return list(range(0, count, math.ceil(count / _SAMPLE)))
 
 
-def _kept(target: Target, name: str, qubits: list[int], values: list[float]) -> float:
+def _damping(target: Target, name: str, qubits: list[int], values: list[float]) -> float:
     """Return the factor by which an instruction's noise damps a Pauli expectation value."""
     if name == "delay":
         properties = target.qubit_properties[qubits[0]] if target.qubit_properties else None

@@ -37,7 +37,7 @@ def device_instructions(
     """
     angles: dict[ParameterExpression, Parameter] = {}
     instructions = []
-    for each in (inner for placed in step.instructions for inner in _opened(placed)):
+    for each in (inner for placed in step.instructions for inner in _decomposed(placed)):
         if expressions := each.expressions:
             for expression in expressions:
                 angles.setdefault(expression, Parameter(f"angle_{first + len(angles):04}"))
@@ -47,7 +47,7 @@ def device_instructions(
     return instructions, angles
 
 
-def _opened(placed: Placed) -> Iterator[Placed]:
+def _decomposed(placed: Placed) -> Iterator[Placed]:
     """Decompose an instruction until only standard gates have parameters."""
     operation, name = placed.operation, placed.operation.name
     if name in (*CHANNELS, "roerror") or getattr(operation, "jumps", None):
@@ -74,7 +74,7 @@ def _opened(placed: Placed) -> Iterator[Placed]:
                 f"rotation gates, for example a product formula, or simulate: {_SIMULATORS}"
             )
         for inner in flatten(body, placed.qubits, ()):
-            yield from _opened(inner._replace(condition=placed.condition))
+            yield from _decomposed(inner._replace(condition=placed.condition))
 
 
 def pauli_rotations(evolution: LindbladEvolution) -> QuantumCircuit | None:

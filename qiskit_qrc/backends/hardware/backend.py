@@ -25,14 +25,14 @@ from ..direct import DirectBackend
 from ..state import ReservoirResult, ReservoirState
 from ..stream import Stream
 from .dispatch import discard
-from .errors import DetachedError, StoreError, never_scored
+from .errors import DetachedError, StoreError, stop_search_on_error
 from .experiment import DRY_RUN, DryRun, ExperimentPlan, check_not_planning, plan_experiment
 from .outcomes import HardwareResult
 from .plan import HardwarePlan
 from .run import HardwareRun
 from .service import DetachedDevice, Service, is_simulator, sampler_options, service_for
 from .store import JobRecord, Scratch, Store
-from .windows import REACH, Windows
+from .windows import MAX_HISTORY, Windows
 
 if TYPE_CHECKING:
     from qiskit_ibm_runtime.options_models import SamplerOptions
@@ -361,8 +361,8 @@ class HardwareBackend(Backend):
         super().validate()
         check_integer("copies", self.copies)
         check_integer("max_steps", self.max_steps)
-        if self.overlap is not None and check_integer("overlap", self.overlap, 0) >= REACH:
-            raise ValueError(f"overlap must be below {REACH} steps, got {self.overlap}.")
+        if self.overlap is not None and check_integer("overlap", self.overlap, 0) >= MAX_HISTORY:
+            raise ValueError(f"overlap must be below {MAX_HISTORY} steps, got {self.overlap}.")
         sampler_options(self.options, check_integer("shots", self.shots))
         check_compilation(self.qubits, self.product_formula)
         check_real("min_signal", self.min_signal, 0)
@@ -452,7 +452,7 @@ class HardwareBackend(Backend):
 
     @property
     def _reach(self) -> int:
-        return int(self.window or REACH)
+        return int(self.window or MAX_HISTORY)
 
     def _division(self, reservoir: Reservoir) -> None:
         """Return ``None``: all parts share the same circuits, so they are not run separately."""
@@ -513,7 +513,7 @@ class HardwareBackend(Backend):
     ) -> list[ReservoirResult]:
         windows, ends = self._windows(reservoir, series, states)
         names = reservoir.feature_names  # may raise, so read it before spending anything
-        with never_scored():
+        with stop_search_on_error():
             run = HardwareRun(self, reservoir, windows)
             if self._dry_run is None:
                 check_not_planning()

@@ -25,9 +25,9 @@ from .outcomes import HardwareResult
 from .plan import HardwarePlan
 
 #: With fewer steps or shots, shot noise cannot be told from a difference.
-_LEAST_STEPS, _LEAST_SHOTS = 20, 100
+_MIN_STEPS, _MIN_SHOTS = 20, 100
 #: A line whose signal is below this fraction of the rehearsal's is reported as unusable.
-_LEAST_SIGNAL = 0.25
+_MIN_SIGNAL = 0.25
 
 
 def find_device(name: str, instance: str | None = None) -> BackendV2:
@@ -104,14 +104,14 @@ class LineReport:
     @property
     def agrees(self) -> bool:
         """Whether the line has a signal, and shot noise explains its difference."""
-        return self.deviation <= self.tolerance and self.signal >= _LEAST_SIGNAL
+        return self.deviation <= self.tolerance and self.signal >= _MIN_SIGNAL
 
     @property
     def verdict(self) -> str:
         """The figures in plain words."""
         if self.agrees:
             return "as rehearsed, within shot noise"
-        if self.signal < _LEAST_SIGNAL:
+        if self.signal < _MIN_SIGNAL:
             return "little or no signal: avoid these qubits"
         if self.rescaled <= self.tolerance:
             return "off in scale or offset only, which training absorbs"
@@ -199,14 +199,14 @@ class HardwareCheck:
     ) -> None:
         check_device(device)
         lines = min(max(device.num_qubits // 10, 1), 12) if lines is None else lines
-        if check_integer("steps", steps, _LEAST_STEPS) > HardwareBackend.max_steps:
+        if check_integer("steps", steps, _MIN_STEPS) > HardwareBackend.max_steps:
             raise ValueError(
                 f"steps must be at most {HardwareBackend.max_steps}, one circuit, got {steps}."
             )
         self.store = Path("runs", f"check-{device.name}") if store is None else Path(store)
         self.hardware = HardwareBackend(
             device,
-            shots=check_integer("shots", shots, _LEAST_SHOTS),
+            shots=check_integer("shots", shots, _MIN_SHOTS),
             store=self.store,
             max_qpu_seconds=max_qpu_seconds,
             overlap=0,

@@ -12,7 +12,7 @@ from filelock import Timeout
 from ..._resources import progress_bar
 from .errors import JobError, StoreError, explain
 from .identity import digest
-from .outcomes import ordered_bits
+from .outcomes import extract_outcomes
 from .packing import Packer, PlannedJob
 from .plan import HardwarePlan
 from .service import Service
@@ -49,7 +49,7 @@ def with_charge(record: JobRecord, service: Service) -> JobRecord:
     return record if seconds is None else replace(record, qpu_seconds=seconds, charged=True)
 
 
-def as_known(record: JobRecord, service: Service, device: str) -> JobRecord:
+def refreshed(record: JobRecord, service: Service, device: str) -> JobRecord:
     """Return the record updated from the service of ``device``, without writing to the store."""
     if record.status != "submitting" or record.device != device:
         return with_charge(record, service)
@@ -59,7 +59,7 @@ def as_known(record: JobRecord, service: Service, device: str) -> JobRecord:
     return replace(record, status="unsent", qpu_seconds=0.0)
 
 
-def settle(store: Store, records: Sequence[JobRecord], service: Service) -> None:
+def record_charges(store: Store, records: Sequence[JobRecord], service: Service) -> None:
     """Write the service's final charges to the store. The store's lock must be held."""
     for record in records:
         if (latest := with_charge(record, service)) is not record:
@@ -156,9 +156,9 @@ def collect(
                 # One reader at a time, since a private job's result can be read only once.
                 with store.lock(f"job-{record.number:06}", -1 if left is None else left):
                     if not store.has_outcomes(record):
-                        with store.room_for(record):
+                        with store.reserve_space(record):
                             result = service.result(record.name, seconds_left())
-                            store.write_outcomes(record, *ordered_bits(record, result))
+                            store.write_outcomes(record, *extract_outcomes(record, result))
             except Timeout:
                 error = RuntimeJobTimeoutError("Another process is waiting for it.")
             except StoreError:
@@ -170,15 +170,15 @@ def collect(
                     latest = store.record(record.number)
                     if latest.is_live:
                         store.write(replace(latest, status="done"))
-                    settle(store, [store.record(record.number)], service)
+                    record_charges(store, [store.record(record.number)], service)
             else:
                 errors[record.name] = error
             bar.update()
     if errors:
-        stories = [explain(error, job) for job, error in errors.items()]
-        more = [f"{len(stories) - 5} more jobs are in this error's jobs."] * (len(stories) > 5)
+        messages = [explain(error, job) for job, error in errors.items()]
+        more = [f"{len(messages) - 5} more jobs are in this error's jobs."] * (len(messages) > 5)
         kept = f"The outcomes of the other {len(records) - len(errors)} job(s) are kept."
-        message = "\n".join([*stories[:5], *more, kept])
+        message = "\n".join([*messages[:5], *more, kept])
         raise JobError(message, tuple(errors)) from next(iter(errors.values()))
 
 

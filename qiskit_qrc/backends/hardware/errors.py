@@ -35,7 +35,7 @@ class EmptyResultError(Exception):
 
 
 @contextmanager
-def never_scored() -> Iterator[None]:
+def stop_search_on_error() -> Iterator[None]:
     """Stop a scikit-learn search on a budget, job or store error, which it would score as NaN."""
     try:
         yield
@@ -48,7 +48,7 @@ def explain(error: Exception, job: str) -> str:
     from qiskit_ibm_runtime import exceptions as ibm
 
     again = f"call discard({job!r}) on the backend and run again, which pays for its rows anew"
-    stories = {
+    messages = {
         ibm.RuntimeJobTimeoutError: "is still queued or running. Run the same call later to "
         "collect it",
         ibm.RuntimeJobMaxTimeoutError: "ran past its time limit and was stopped. Raise "
@@ -60,9 +60,9 @@ def explain(error: Exception, job: str) -> str:
         EmptyResultError: f"returned an empty or incomplete result. Run again to download it once "
         f"more. If it stays so, {again}",
     }
-    story = next(
-        (text for kind, text in stories.items() if isinstance(error, kind)),
+    message = next(
+        (text for kind, text in messages.items() if isinstance(error, kind)),
         f"could not be read ({type(error).__name__}: {error}). Check the connection and run the "
         f"same call again, which submits nothing twice. If it can never be read, {again}",
     )
-    return f"Job {job} {story}."
+    return f"Job {job} {message}."

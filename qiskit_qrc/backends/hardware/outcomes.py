@@ -19,7 +19,7 @@ from .errors import EmptyResultError
 from .store import Bits, JobRecord, Store
 
 #: Up to this many qubits, shots are counted into a histogram first.
-_NARROW = 8
+_HISTOGRAM_BITS = 8
 #: The maximum number of Pauli-string values in memory at once.
 _SCRATCH = 2**22
 
@@ -48,7 +48,7 @@ class HardwareResult(ReservoirResult):
 
 
 @dataclass(frozen=True, eq=False)
-class Readout:
+class ReadoutCalibration:
     """Readout errors: a qubit with true value z = ±1 reports ``slope * z + offset`` on average.
 
     Attributes:
@@ -60,7 +60,7 @@ class Readout:
     noise: RealArray | None = None
 
     @classmethod
-    def calibrated(cls, bits: Bits, qubits: Sequence[int]) -> "Readout":
+    def calibrated(cls, bits: Bits, qubits: Sequence[int]) -> "ReadoutCalibration":
         """Estimate the errors from the outcomes of preparing all qubits in 0, then all in 1."""
         means = _signs(bits, len(qubits)).mean(axis=1)
         slopes, offsets = (means[0] - means[1]) / 2, means.mean(axis=0)
@@ -91,7 +91,7 @@ def write_field(packed: Bits, bits: range, values: np.ndarray) -> None:
         packed[..., -1 - bit // 8] |= (values >> place & 1).astype(np.uint8) << bit % 8
 
 
-def ordered_bits(record: JobRecord, result: Any) -> tuple[Bits, Bits]:
+def extract_outcomes(record: JobRecord, result: Any) -> tuple[Bits, Bits]:
     """Return the outcomes and calibration in a Sampler result, or raise ``EmptyResultError``.
 
     A register holds the bits of all steps in time order. The overlap's steps come first, and are
@@ -138,22 +138,22 @@ def read_features(
         bits = bits if len(rows) == len(found) else bits[found >= 0]
         slots = slots_of(division.parts, record.qubits, bool(record.streamed))
         for part, slot, end in zip(division.parts, slots, ends, strict=True):
-            readout = Readout(np.ones(len(slot.bits)), np.zeros(len(slot.bits)))
+            readout = ReadoutCalibration(np.ones(len(slot.bits)), np.zeros(len(slot.bits)))
             if correct:
                 source = next(r for r in [record, *records] if r.calibrated)
                 pair = store.outcomes(source, "calibration")[2 * slot.round : 2 * slot.round + 2]
-                readout = Readout.calibrated(read_field(pair, slot.bits), slot.qubits)
+                readout = ReadoutCalibration.calibrated(read_field(pair, slot.bits), slot.qubits)
             columns = slice(end - part.count_features(), end)
             features[rows, columns], variances[rows, columns] = _read(bits, part, slot, readout)
     return division.join([features]), np.sqrt(division.join([variances]) / division.copies)
 
 
-def _read(bits: Bits, part: Reservoir, slot: Slot, readout: Readout) -> RealArray:
+def _read(bits: Bits, part: Reservoir, slot: Slot, readout: ReadoutCalibration) -> RealArray:
     """Return one part's means and their variances, as ``(2, rows, features)``."""
     observables, width, nodes = part.readout(), len(slot.bits), int(part.virtual_nodes)
     settings = measurement_settings(observables.paulis)
     size = len(observables.paulis) * (1 if readout.noise is None else width)
-    chunk = max(1, _SCRATCH // max(size, bits.shape[2] * (1 if width <= _NARROW else size)))
+    chunk = max(1, _SCRATCH // max(size, bits.shape[2] * (1 if width <= _HISTOGRAM_BITS else size)))
     found = np.empty((2, len(bits), nodes, len(observables)))
     for first in range(0, len(bits), chunk):
         rows = slice(first, first + chunk)
@@ -164,7 +164,7 @@ def _read(bits: Bits, part: Reservoir, slot: Slot, readout: Readout) -> RealArra
 
 
 def _estimate(
-    bits: Bits, settings: list[Setting], observables: Observables, readout: Readout
+    bits: Bits, settings: list[Setting], observables: Observables, readout: ReadoutCalibration
 ) -> tuple[RealArray, RealArray]:
     """Return means and their variances, for bits of shape ``(rows, settings, shots, bytes)``."""
     (rows, _, shots, _), width = bits.shape, len(readout.slopes)
@@ -202,7 +202,7 @@ def _estimate(
 def _histogram(bits: Bits, width: int) -> tuple[Bits, scipy.sparse.csr_array]:
     """Return the outcomes, and their relative frequencies as ``(rows, outcomes)``."""
     rows, shots, size = bits.shape
-    if width <= _NARROW:
+    if width <= _HISTOGRAM_BITS:
         counts = np.array([np.bincount(row, minlength=2**width) for row in bits[..., 0]])
         return np.arange(2**width, dtype=np.uint8)[:, None], scipy.sparse.csr_array(counts / shots)
     shares = scipy.sparse.kron(scipy.sparse.eye_array(rows), np.full((1, shots), 1 / shots), "csr")

@@ -43,7 +43,7 @@ _BRANCH_SECONDS = 1e-6
 _SHORT, _LONG = 3, 6
 
 
-def cautious_seconds(qpu_seconds: float, total_shots: float) -> float:
+def conservative_seconds(qpu_seconds: float, total_shots: float) -> float:
     """Return the larger of a job's estimate from durations and IBM's quick estimate of it."""
     return max(qpu_seconds, _JOB_OVERHEAD_SECONDS + _QUICK_SECONDS * total_shots)
 
@@ -66,14 +66,14 @@ class Cost(NamedTuple):
 class PlannedJob:
     """One job: groups of equally long circuits, optionally followed by a readout calibration.
 
-    Its time limit is based on ``cautious_seconds``, which is never below ``qpu_seconds``.
+    Its time limit is based on ``conservative_seconds``, which is never below ``qpu_seconds``.
     """
 
     groups: list[Circuits]
     keys: list[list[str]]
     calibrated: bool
     qpu_seconds: float
-    cautious_seconds: float
+    conservative_seconds: float
 
 
 class Packer:
@@ -139,7 +139,9 @@ class Packer:
 
     def most_steps(self) -> int:
         """Return the length of the longest streamed circuit that a job can hold."""
-        fits = (length for length in range(self.max_steps, 1, -1) if not self._excess(length))
+        fits = (
+            length for length in range(self.max_steps, 1, -1) if not self._limit_violation(length)
+        )
         return next(fits, 1)
 
     def pack(self, circuits: list[Circuits], calibrate: bool) -> list[PlannedJob]:
@@ -154,7 +156,7 @@ class Packer:
                     f"A row and its overlap need a circuit of {length} steps, and max_steps is "
                     f"{self.max_steps}. Raise that, or use a reservoir that forgets sooner."
                 )
-            if fault := self._excess(length, calibrate):
+            if fault := self._limit_violation(length, calibrate):
                 raise ValueError(fault)
             once, each, _ = self.cost(length)
             while len(rows):
@@ -173,7 +175,7 @@ class Packer:
                 [[self.windows.keys[row] for row in group.rows.flat] for group in groups],
                 calibrate,
                 float(load[1]),
-                cautious_seconds(float(load[1]), float(load[0])),
+                conservative_seconds(float(load[1]), float(load[0])),
             )
             for groups, load in jobs
         ]
@@ -182,7 +184,7 @@ class Packer:
         empty = _JOB_OVERHEAD_SECONDS * np.eye(len(LIMITS))[1]
         return np.asarray(empty + sum(self._calibration[:2]) if calibrate else empty)
 
-    def _excess(self, length: int, calibrate: bool = False) -> str | None:
+    def _limit_violation(self, length: int, calibrate: bool = False) -> str | None:
         """Return the message for a limit that circuits of ``length`` steps exceed, if any."""
         once, each, largest = self.cost(length)
         for (name, most), count in zip(CIRCUIT_LIMITS.items(), largest, strict=False):

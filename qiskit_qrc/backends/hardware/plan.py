@@ -13,8 +13,8 @@ from .packing import Packer, PlannedJob
 from .store import JobRecord, Store
 
 #: A job that is stopped is charged and returns nothing, so its limit is well over its estimate.
-_LEAST_FACTOR = 1.25
-_AMPLE_FACTOR, _AMPLE_SECONDS = 2, 10
+_MIN_FACTOR = 1.25
+_MAX_FACTOR, _MAX_EXTRA_SECONDS = 2, 10
 _LONGEST_JOB_SECONDS = 10800
 
 
@@ -60,15 +60,15 @@ class Budget:
         if not (self.enforced and estimates):
             return []
         seconds = np.array(estimates)
-        ample = self.chosen_limit or np.ceil(_AMPLE_FACTOR * seconds + _AMPLE_SECONDS)
-        least = np.minimum(np.ceil(_LEAST_FACTOR * seconds), _LONGEST_JOB_SECONDS)
+        ample = self.chosen_limit or np.ceil(_MAX_FACTOR * seconds + _MAX_EXTRA_SECONDS)
+        least = np.minimum(np.ceil(_MIN_FACTOR * seconds), _LONGEST_JOB_SECONDS)
         most = np.clip(ample, least, _LONGEST_JOB_SECONDS)
-        needed = self.most_charged(least.tolist())
+        needed = self.max_charge(least.tolist())
         # Leave half of the spare budget for calls that are made while these jobs are queued.
         allowed = self.left if self.chosen_limit else (needed + self.left) / 2
         return [int(limit) for limit in np.clip(least * allowed / needed, least, most)]
 
-    def most_charged(self, limits: Sequence[float]) -> float:
+    def max_charge(self, limits: Sequence[float]) -> float:
         """Return the maximum charge for one call's jobs under these time limits.
 
         A session closes after the sum of the limits, but a job that has started runs to its end.
@@ -77,7 +77,7 @@ class Budget:
 
 
 @dataclass(frozen=True, eq=False)
-class Ledger:
+class StoredRows:
     """Which rows of a run are already in the store's jobs.
 
     Attributes:
@@ -104,7 +104,7 @@ class Ledger:
         *,
         qubits: list[int] | None,
         correct: bool,
-    ) -> "Ledger":
+    ) -> "StoredRows":
         """Look the rows up in these records of the store."""
         records = [r for r in records if r.experiment == experiment and r.status != "unsent"]
         if qubits is None and records:
@@ -187,15 +187,15 @@ class HardwarePlan:
     def __init__(
         self,
         device: str,
-        ledger: Ledger,
+        stored: StoredRows,
         budget: Budget,
         packer: Packer | None,
         *,
         correct: bool,
         overlap: int | None,
     ) -> None:
-        self.device, self.qubits = device, tuple(ledger.qubits or ())
-        self.rows, self.stored_rows = len(ledger.missing), ledger.stored_rows
+        self.device, self.qubits = device, tuple(stored.qubits or ())
+        self.rows, self.stored_rows = len(stored.missing), stored.stored_rows
         self.settings = self.virtual_nodes = self.shots = self.circuits = 0
         self.steps = self.depth = self.two_qubit_gates = self.resets = 0
         self.signal, self.synthesis_error = math.nan, 0.0
@@ -204,14 +204,16 @@ class HardwarePlan:
         self.planned_jobs: list[PlannedJob] = []
         self._packer, self.chip = packer, packer.chip if packer else None
         if packer is not None:
-            self._pack(packer, ledger.missing, correct and not ledger.is_complete)
+            self._pack(packer, stored.missing, correct and not stored.is_complete)
         self.jobs = len(self.planned_jobs)
         self.total_shots = self.circuits * self.shots
 
         estimates = [job.qpu_seconds for job in self.planned_jobs]
-        self.time_limits = budget.time_limits([job.cautious_seconds for job in self.planned_jobs])
+        self.time_limits = budget.time_limits(
+            [job.conservative_seconds for job in self.planned_jobs]
+        )
         self.qpu_seconds = sum(estimates)
-        self.limit_seconds = budget.most_charged(self.time_limits or estimates)
+        self.limit_seconds = budget.max_charge(self.time_limits or estimates)
         self.spent_seconds, self.held_seconds = budget.spent, budget.held
         self.max_qpu_seconds = budget.total
         self.time_limit_fault: str | None = None

@@ -22,7 +22,7 @@ from .errors import BudgetError
 from .identity import describe_noise, describe_reservoir, digest
 from .outcomes import read_features
 from .packing import Packer
-from .plan import Budget, HardwarePlan, Ledger
+from .plan import Budget, HardwarePlan, StoredRows
 from .service import Service, chosen_time_limit, physical_options, sampler_options
 from .simulation import stream_overlap
 from .store import JobRecord, Store
@@ -105,22 +105,22 @@ class HardwareRun:
         records = self._records()
         if self._service is not None:
             name = self._backend.device.name
-            records = [dispatch.as_known(record, self._service, name) for record in records]
+            records = [dispatch.refreshed(record, self._service, name) for record in records]
         records += earlier
-        ledger = self._ledger(records)
+        stored = self._stored_rows(records)
         try:
-            packer = self._packer(ledger, self._backend.min_signal if check_signal else 0.0)
+            packer = self._packer(stored, self._backend.min_signal if check_signal else 0.0)
         except UnusableQubitsError:
-            if not ledger.is_complete:
+            if not stored.is_complete:
                 raise
             packer = None
-        return self._plan(ledger, packer, records)
+        return self._plan(stored, packer, records)
 
     def submit(self) -> list[JobRecord]:
         """Submit what is missing, and return all the jobs that the rows come from."""
-        ledger, store = self._ledger(self._records()), self._store
-        if ledger.is_complete and all(record.job_id for record in ledger.records):
-            return ledger.records
+        stored, store = self._stored_rows(self._records()), self._store
+        if stored.is_complete and all(record.job_id for record in stored.records):
+            return stored.records
         service, name = self._service, self._backend.device.name
         # One lock covers the lookup and all submissions, so that two processes cannot submit the
         # same rows, or both spend the remaining budget.
@@ -128,15 +128,15 @@ class HardwareRun:
             if service is not None:
                 sent = [r for r in self._records() if r.device == name]
                 dispatch.reconcile(store, [r for r in sent if r.status == "submitting"], service)
-            ledger = self._ledger(self._records())
-            if not ledger.is_complete:
-                packer = self._packer(ledger, self._backend.min_signal)
-                plan = self._affordable_plan(ledger, packer)
+            stored = self._stored_rows(self._records())
+            if not stored.is_complete:
+                packer = self._packer(stored, self._backend.min_signal)
+                plan = self._plan_within_budget(stored, packer)
                 if service is None:
                     dispatch.simulate(store, plan, self.experiment, packer, self._seed)
                 else:
                     dispatch.submit(store, plan, self.experiment, service)
-            return self._ledger(self._records()).records
+            return self._stored_rows(self._records()).records
 
     def run(self) -> tuple[RealArray, RealArray, tuple[str, ...]]:
         """Return the features, their standard errors, and the ids of their jobs."""
@@ -146,13 +146,13 @@ class HardwareRun:
 
     def stored_features(self) -> tuple[RealArray, RealArray] | None:
         """Return the features and their standard errors, if all are on disk."""
-        ledger = self._ledger(self._records())
-        on_disk = ledger.is_complete and all(map(self._store.has_outcomes, ledger.records))
-        return self._read(ledger.records) if on_disk else None
+        stored = self._stored_rows(self._records())
+        on_disk = stored.is_complete and all(map(self._store.has_outcomes, stored.records))
+        return self._read(stored.records) if on_disk else None
 
     def stored_qubits(self) -> list[int] | None:
         """Return the requested qubits, or else those on which the store ran this experiment."""
-        return self._ledger(self._records()).qubits
+        return self._stored_rows(self._records()).qubits
 
     def _read(self, records: list[JobRecord]) -> tuple[RealArray, RealArray]:
         correct = self._backend.correct_readout
@@ -167,9 +167,9 @@ class HardwareRun:
         simulated = self._backend.is_simulated
         return [record for record in self._store.records() if record.simulated == simulated]
 
-    def _ledger(self, records: list[JobRecord]) -> Ledger:
+    def _stored_rows(self, records: list[JobRecord]) -> StoredRows:
         given = self._backend.qubits
-        return Ledger.read(
+        return StoredRows.read(
             self._store,
             records,
             self.experiment,
@@ -178,24 +178,24 @@ class HardwareRun:
             correct=self._backend.correct_readout,
         )
 
-    def _has_parts_apart(self) -> bool:
+    def _parts_stored_separately(self) -> bool:
         """Whether the store ran each part as its own experiment, as formats 1 and 2 did."""
         if len(parts := self._division.parts) == 1:
             return False
         earlier = {r.experiment for r in self._records() if r.is_live and not r.bits}
         return bool(earlier) and earlier.issuperset(map(self._name, parts))
 
-    def _packer(self, ledger: Ledger, min_signal: float) -> Packer:
+    def _packer(self, stored: StoredRows, min_signal: float) -> Packer:
         backend, device = self._backend, self._backend.attached_device()
         model, formula = DeviceModel.of(device), backend.product_formula
-        if self._has_parts_apart():
+        if self._parts_stored_separately():
             raise ValueError(
                 "The store has measured these reservoirs one by one, and side by side they would "
                 "be paid for again. To go on with that work, open the fitted model with qrc.load, "
                 "or fit a FeatureUnion of a ReservoirTransformer for each. Or use a new store=."
             )
         return Packer(
-            Chip(self._division, model, ledger.qubits, formula, self._streamed),
+            Chip(self._division, model, stored.qubits, formula, self._streamed),
             self._windows,
             device,
             shots=int(backend.shots),
@@ -205,10 +205,13 @@ class HardwareRun:
         )
 
     def _plan(
-        self, ledger: Ledger, packer: Packer | None, records: list[JobRecord]
+        self, stored: StoredRows, packer: Packer | None, records: list[JobRecord]
     ) -> HardwarePlan:
         # A simulator uses IBM's time limits too, so that its plans hold on a real device.
-        backend, enforced = self._backend, self._service is None or self._service.keeps_time
+        backend, enforced = (
+            self._backend,
+            self._service is None or self._service.enforces_time_limits,
+        )
         budget = Budget(
             backend.budget,
             records,
@@ -218,17 +221,17 @@ class HardwareRun:
         )
         overlap = backend.overlap if self._streamed else None
         if self._streamed and overlap is None:
-            overlap = 0 if packer is None else stream_overlap(packer, ledger.missing)
+            overlap = 0 if packer is None else stream_overlap(packer, stored.missing)
         settings: Any = {"correct": bool(backend.correct_readout), "overlap": overlap}
-        return HardwarePlan(backend.device.name, ledger, budget, packer, **settings)
+        return HardwarePlan(backend.device.name, stored, budget, packer, **settings)
 
-    def _affordable_plan(self, ledger: Ledger, packer: Packer) -> HardwarePlan:
+    def _plan_within_budget(self, stored: StoredRows, packer: Packer) -> HardwarePlan:
         """Return the plan, or raise ``BudgetError``. The store's lock must be held."""
         for may_wait in (True, False):
             if self._service is not None:
-                dispatch.settle(self._store, self._records(), self._service)
+                dispatch.record_charges(self._store, self._records(), self._service)
             records = self._records()
-            plan = self._plan(ledger, packer, records)
+            plan = self._plan(stored, packer, records)
             if plan.within_budget:
                 return plan
             if plan.time_limit_fault:

@@ -24,7 +24,7 @@ from .store import JobRecord
 
 #: IBM takes five jobs a minute. These are the waits, in seconds, after each refusal of a job.
 _RATE_LIMIT_WAITS = (15, 15, 35, 65, 65, 125)
-_MOST_TAGS = 8
+_MAX_TAGS = 8
 #: IBM's usual pause between shots, for devices that state none.
 _REP_DELAY = 250e-6
 
@@ -42,7 +42,7 @@ class Service:
     """Runs jobs on any provider's ``BackendV2``. Only the sending process can retrieve them."""
 
     #: Whether the service stops a job at its time limit, and reports what it has charged.
-    keeps_time = False
+    enforces_time_limits = False
     _sent: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, device: BackendV2) -> None:
@@ -90,12 +90,12 @@ class Service:
 class RuntimeService(Service):
     """Runs jobs on IBM's service: in the device's instance, and searching all the account's."""
 
-    keeps_time = True
+    enforces_time_limits = True
 
     def __init__(self, device: BackendV2, mode: str, options: Any) -> None:
         super().__init__(device)
         self._mode, self._options = mode, options
-        self._own = _confined(device.service, device._instance)
+        self._own = _for_instance(device.service, device._instance)
         self._destination: Any = None
 
     @contextmanager
@@ -234,10 +234,10 @@ class RuntimeService(Service):
         account = self._device.service
         for instance in account.instances():
             if instance["crn"] != self._device._instance:
-                yield _confined(account, instance["crn"])
+                yield _for_instance(account, instance["crn"])
 
 
-def _confined(account: Any, instance: str) -> Any:
+def _for_instance(account: Any, instance: str) -> Any:
     """Return a copy of a ``QiskitRuntimeService`` that uses one instance only.
 
     The original uses whichever instance any thread used last. It also reports a job as not found
@@ -336,10 +336,10 @@ def sampler_options(given: Any, shots: int) -> Any:
             f"options has default_shots={options.default_shots}, and the backend has "
             f"shots={shots}. Give the number as shots= only."
         )
-    if len(tags := options.environment.job_tags) >= _MOST_TAGS:
+    if len(tags := options.environment.job_tags) >= _MAX_TAGS:
         raise ValueError(
-            f"options has {len(tags)} job_tags. IBM takes {_MOST_TAGS}, and the store needs one to "
-            f"find the job by. Give at most {_MOST_TAGS - 1}."
+            f"options has {len(tags)} job_tags. IBM takes {_MAX_TAGS}, and the store needs one to "
+            f"find the job by. Give at most {_MAX_TAGS - 1}."
         )
     if (limit := chosen_time_limit(options)) is not None and limit < 1:
         raise ValueError(

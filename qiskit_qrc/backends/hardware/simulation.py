@@ -22,7 +22,7 @@ from ..trajectories import Trajectories
 from .outcomes import write_field
 from .packing import Packer, PlannedJob
 from .store import Bits
-from .windows import REACH, Circuits
+from .windows import MAX_HISTORY, Circuits
 
 #: Batch sizes that bound memory: trajectories of a stream, and array entries for windows.
 _RUNS, _VALUES = 2500, 2**22
@@ -44,7 +44,11 @@ def stream_overlap(packer: Packer, rows: NDArray[np.intp]) -> int:
     not depend on the data. If the actual inputs before some cut shrink the distance less than
     100-fold, the overlap is doubled until they do.
     """
-    chip, windows, reference = packer.chip, packer.windows, np.random.default_rng(0).random(REACH)
+    chip, windows, reference = (
+        packer.chip,
+        packer.windows,
+        np.random.default_rng(0).random(MAX_HISTORY),
+    )
     try:
         programs = [*map(_program, chip.lines)]
     except MemoryError as error:
@@ -59,24 +63,24 @@ def stream_overlap(packer: Packer, rows: NDArray[np.intp]) -> int:
         groups = windows.streamed(rows, overlap, most_steps)
         firsts = np.array([row for group in groups for row in group.rows[:, 0]], dtype=np.intp)
         # A circuit that reaches back to the start of its series is exact.
-        cuts = firsts[windows.lengths[firsts] > min(overlap + 1, REACH - 1)]
+        cuts = firsts[windows.lengths[firsts] > min(overlap + 1, MAX_HISTORY - 1)]
         leads = windows.angles_of(Circuits(overlap + 1, cuts[:, None]))[:, :-1]
         pairs = zip(programs, chip.columns, strict=True)
-        return all(_share_left(program, leads[..., columns]) < 1e-2 for program, columns in pairs)
+        return all(_contraction(program, leads[..., columns]) < 1e-2 for program, columns in pairs)
 
-    while steps < REACH and not forgets(steps):
-        steps = REACH if steps == REACH - 1 else min(2 * steps + 4, REACH - 1)
-    if steps >= REACH:
+    while steps < MAX_HISTORY and not forgets(steps):
+        steps = MAX_HISTORY if steps == MAX_HISTORY - 1 else min(2 * steps + 4, MAX_HISTORY - 1)
+    if steps >= MAX_HISTORY:
         raise ValueError(
-            f"On {chip.model.name}, this reservoir still remembers its start after {REACH} steps, "
-            "so a series cannot be cut into circuits that agree. Use one that forgets sooner, give "
-            "a window=, or accept the error of a shorter overlap=."
+            f"On {chip.model.name}, this reservoir still remembers its start after {MAX_HISTORY} "
+            "steps, so a series cannot be cut into circuits that agree. Use one that forgets "
+            "sooner, give a window=, or accept the error of a shorter overlap=."
         )
     return steps
 
 
-def _share_left(program: GeneralProgram, leads: RealArray) -> float:
-    """Return the largest ratio of final to initial distance between two states, over ``leads``."""
+def _contraction(program: GeneralProgram, leads: RealArray) -> float:
+    """Return the largest ratio of final to initial distance of two states, over ``leads``."""
     size = program.dimension
     if size == 1 or not leads.shape[0] * leads.shape[1]:
         return float(size > 1 and len(leads) > 0)
@@ -103,12 +107,14 @@ def simulate_job(
                 if chip.streamed:
                     codes = _streamed(line, some[0], shots, rng)[-count:, None]
                 else:
-                    codes = _draw(_chances(line, some).swapaxes(0, 1), shots, rng).swapaxes(0, 1)
+                    codes = _draw(
+                        _outcome_probabilities(line, some).swapaxes(0, 1), shots, rng
+                    ).swapaxes(0, 1)
                 write_field(own[first : first + len(codes)], slot.bits, codes)
                 first += len(codes)
                 done(len(codes))
         if job.calibrated:
-            prepared = _misread(line, np.eye(2 ** len(line.qubits))[[0, -1]])
+            prepared = _with_readout_error(line, np.eye(2 ** len(line.qubits))[[0, -1]])
             pair = calibration[2 * slot.round : 2 * slot.round + 2]
             write_field(pair, slot.bits, _draw(prepared, shots, rng))
     return outcomes, calibration
@@ -125,7 +131,7 @@ def _streamed(
     return np.hstack([each.outcomes(angles, sampler) for each in runs])
 
 
-def _chances(line: DeviceCircuits, windows: RealArray) -> RealArray:
+def _outcome_probabilities(line: DeviceCircuits, windows: RealArray) -> RealArray:
     """Return the outcome probabilities, as ``(windows, the line's circuits, outcomes)``."""
     program, circuits, found = _program(line), len(line.nodes) * len(line.settings), []
     count = max(
@@ -144,18 +150,20 @@ def _chances(line: DeviceCircuits, windows: RealArray) -> RealArray:
         found.append(values.reshape(len(some), circuits + (not line.reads_bits), -1)[:, :circuits])
     every = np.insert(np.concatenate(found), 0, 1, axis=-1)
     exact = parities(every, np) / every.shape[-1]
-    return exact if line.reads_bits else _misread(line, exact)
+    return exact if line.reads_bits else _with_readout_error(line, exact)
 
 
-def _misread(line: DeviceCircuits, chances: RealArray) -> RealArray:
+def _with_readout_error(line: DeviceCircuits, probabilities: RealArray) -> RealArray:
     noise = Rehearsal.of(line).noise
     for qubit in range(len(line.qubits)):
-        chances = (noise.confusion(qubit) @ chances.reshape(-1, 2, 2**qubit)).reshape(chances.shape)
-    return chances
+        probabilities = (noise.confusion(qubit) @ probabilities.reshape(-1, 2, 2**qubit)).reshape(
+            probabilities.shape
+        )
+    return probabilities
 
 
-def _draw(chances: RealArray, shots: int, rng: np.random.Generator) -> np.ndarray:
+def _draw(probabilities: RealArray, shots: int, rng: np.random.Generator) -> np.ndarray:
     # Rounded, so that a seed gives the same shots despite a platform's rounding errors.
-    rows = np.clip(np.round(chances, 11), 0, None).reshape(-1, chances.shape[-1])
+    rows = np.clip(np.round(probabilities, 11), 0, None).reshape(-1, probabilities.shape[-1])
     drawn = [rng.choice(len(row), shots, p=row / row.sum()).astype(np.uint32) for row in rows]
-    return np.reshape(drawn, (*chances.shape[:-1], shots))
+    return np.reshape(drawn, (*probabilities.shape[:-1], shots))

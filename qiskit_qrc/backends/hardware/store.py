@@ -167,7 +167,7 @@ class Store:
         return self._path(record.number, "npz").exists()
 
     @contextmanager
-    def room_for(self, record: JobRecord) -> Iterator[None]:
+    def reserve_space(self, record: JobRecord) -> Iterator[None]:
         """Reserve disk space for a job's outcomes: a private job can be downloaded only once."""
         circuits = (
             sum(map(len, record.rows)) * record.circuits + 2 * record.rounds * record.calibrated

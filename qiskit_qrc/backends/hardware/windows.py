@@ -2,8 +2,8 @@
 
 A key is a hash of the row's window of gate angles, plus the number of equal windows so far in the
 series. So keys do not depend on how a series is split into calls, and repeated windows still get
-independent shots. For a streamed row the window is its last ``REACH`` inputs, which is
-more than any overlap.
+independent shots. For a streamed row the window is its last ``MAX_HISTORY`` inputs,
+which is more than any overlap.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ from ..state import ReservoirState
 from .identity import DIGITS, rounded
 
 #: The number of inputs in a streamed row's key, and in a state. Part of the store's format.
-REACH = 500
+MAX_HISTORY = 500
 
 
 class Circuits(NamedTuple):
@@ -66,7 +66,7 @@ class Windows:
         window: int | None,
     ) -> "Windows":
         """Return the windows of the last ``rows`` inputs of each history. ``None`` streams."""
-        streamed, window = window is None, window or REACH
+        streamed, window = window is None, window or MAX_HISTORY
         histories = [chip_angles(reservoir, history, streamed) for history in histories]
         keys, names, ends, lengths, offset = [], [], [], [], 0
         pasts = [str((state.generator or {}).get("windows", "")) for state in states]

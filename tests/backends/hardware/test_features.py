@@ -10,7 +10,7 @@ from qiskit_aer.noise import NoiseModel, ReadoutError
 
 import qiskit_qrc as qrc
 from qiskit_qrc.backends.device import measurement_settings
-from qiskit_qrc.backends.hardware.outcomes import Readout, _estimate
+from qiskit_qrc.backends.hardware.outcomes import ReadoutCalibration, _estimate
 from tests.reference import FAMILIES, make_reservoir
 from tests.stand_in import fake
 
@@ -77,7 +77,7 @@ def test_corrected_errors_include_the_calibrations():
 
     estimates = []
     for _ in range(300):
-        readout = Readout.calibrated(np.array([draw(0.1), draw(0.8)]), [0, 1])
+        readout = ReadoutCalibration.calibrated(np.array([draw(0.1), draw(0.8)]), [0, 1])
         estimates.append(_estimate(draw(0.1)[None, None], settings, observables, readout))
     means, variances = np.array(estimates)[:, :, 0].swapaxes(0, 1)
     assert means.mean(axis=0) == pytest.approx(1, abs=0.02)
