@@ -1,4 +1,4 @@
-"""From raw bits to features and their standard errors."""
+"""Convert measured bits to features and their standard errors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,19 +19,28 @@ from .errors import EmptyResultError
 from .store import Bits, JobRecord, Store
 
 #: Up to this many qubits, shots are counted into a histogram first.
-_NARROW = 8
-#: The most values of strings that are held at once.
+_HISTOGRAM_BITS = 8
+#: The maximum number of Pauli-string values in memory at once.
 _SCRATCH = 2**22
 
 
 @dataclass(frozen=True, eq=False)
 class HardwareResult(ReservoirResult):
-    """A result with its uncertainty.
+    """The features from ``HardwareBackend.run``, with their standard errors and job ids.
 
     Attributes:
-        standard_errors: The shot noise of each feature, and the calibration's if the readout was
-            corrected. They do not cover the bias from gate noise.
-        job_ids: The jobs that the call's rows came from.
+        standard_errors: The shot noise of each feature, with the shape of ``features``. It
+            includes the calibration's noise if the readout was corrected, but not the bias from
+            gate noise.
+        job_ids: The jobs that measured the rows.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> from qiskit_ibm_runtime.fake_provider import FakeManilaV2
+        >>> hardware = qrc.HardwareBackend(FakeManilaV2(), shots=400, seed=0)
+        >>> result = hardware.run(qrc.StreamingReservoir(2, 1, layers=2), [0.2, 0.7])
+        >>> result.standard_errors.shape, bool(result.standard_errors.max() < 0.06)
+        ((2, 1), True)
     """
 
     standard_errors: RealArray = field(repr=False)
@@ -39,8 +48,8 @@ class HardwareResult(ReservoirResult):
 
 
 @dataclass(frozen=True, eq=False)
-class Readout:
-    """Each qubit reports ``slope * z + offset`` on average.
+class ReadoutCalibration:
+    """Readout errors: a qubit with true value z = ±1 reports ``slope * z + offset`` on average.
 
     Attributes:
         noise: The variance of each qubit's calibrated mean for ``|0>`` and ``|1>``, as ``(2, N)``.
@@ -51,8 +60,8 @@ class Readout:
     noise: RealArray | None = None
 
     @classmethod
-    def calibrated(cls, bits: Bits, qubits: Sequence[int]) -> "Readout":
-        """Return what the outcomes of preparing all 0 and all 1 say."""
+    def calibrated(cls, bits: Bits, qubits: Sequence[int]) -> "ReadoutCalibration":
+        """Estimate the errors from the outcomes of preparing all qubits in 0, then all in 1."""
         means = _signs(bits, len(qubits)).mean(axis=1)
         slopes, offsets = (means[0] - means[1]) / 2, means.mean(axis=0)
         if slopes.min() < 0.2:
@@ -65,7 +74,7 @@ class Readout:
 
 
 def read_field(packed: Bits, bits: range) -> Bits:
-    """Return some consecutive bits, packed again. As in Qiskit, bit 0 is in the last byte."""
+    """Extract a range of bits as a packed array. As in Qiskit, bit 0 is in the last byte."""
     first, shift = divmod(bits.start, 8)
     size = -(-len(bits) // 8)
     own = packed[..., ::-1][..., first : first + size + 1]
@@ -77,15 +86,16 @@ def read_field(packed: Bits, bits: range) -> Bits:
 
 
 def write_field(packed: Bits, bits: range, values: np.ndarray) -> None:
-    """Put whole numbers into some consecutive bits that are 0."""
+    """Write integers into a range of bits, which must be 0 beforehand."""
     for place, bit in enumerate(bits):
         packed[..., -1 - bit // 8] |= (values >> place & 1).astype(np.uint8) << bit % 8
 
 
-def ordered_bits(record: JobRecord, result: Any) -> tuple[Bits, Bits]:
-    """Return a Sampler result's outcomes and calibration, if all that was ordered is there.
+def extract_outcomes(record: JobRecord, result: Any) -> tuple[Bits, Bits]:
+    """Return the outcomes and calibration in a Sampler result, or raise ``EmptyResultError``.
 
-    A circuit's register has the bits of its steps in order, and its rows are the last of them.
+    A register holds the bits of all steps in time order. The overlap's steps come first, and are
+    dropped.
     """
     count, width = record.circuits, record.bits or len(record.qubits)
     groups = list(zip(map(len, record.rows), record.streamed or repeat(1), strict=False))
@@ -128,22 +138,22 @@ def read_features(
         bits = bits if len(rows) == len(found) else bits[found >= 0]
         slots = slots_of(division.parts, record.qubits, bool(record.streamed))
         for part, slot, end in zip(division.parts, slots, ends, strict=True):
-            readout = Readout(np.ones(len(slot.bits)), np.zeros(len(slot.bits)))
+            readout = ReadoutCalibration(np.ones(len(slot.bits)), np.zeros(len(slot.bits)))
             if correct:
                 source = next(r for r in [record, *records] if r.calibrated)
                 pair = store.outcomes(source, "calibration")[2 * slot.round : 2 * slot.round + 2]
-                readout = Readout.calibrated(read_field(pair, slot.bits), slot.qubits)
+                readout = ReadoutCalibration.calibrated(read_field(pair, slot.bits), slot.qubits)
             columns = slice(end - part.count_features(), end)
             features[rows, columns], variances[rows, columns] = _read(bits, part, slot, readout)
     return division.join([features]), np.sqrt(division.join([variances]) / division.copies)
 
 
-def _read(bits: Bits, part: Reservoir, slot: Slot, readout: Readout) -> RealArray:
+def _read(bits: Bits, part: Reservoir, slot: Slot, readout: ReadoutCalibration) -> RealArray:
     """Return one part's means and their variances, as ``(2, rows, features)``."""
     observables, width, nodes = part.readout(), len(slot.bits), int(part.virtual_nodes)
     settings = measurement_settings(observables.paulis)
     size = len(observables.paulis) * (1 if readout.noise is None else width)
-    chunk = max(1, _SCRATCH // max(size, bits.shape[2] * (1 if width <= _NARROW else size)))
+    chunk = max(1, _SCRATCH // max(size, bits.shape[2] * (1 if width <= _HISTOGRAM_BITS else size)))
     found = np.empty((2, len(bits), nodes, len(observables)))
     for first in range(0, len(bits), chunk):
         rows = slice(first, first + chunk)
@@ -154,20 +164,19 @@ def _read(bits: Bits, part: Reservoir, slot: Slot, readout: Readout) -> RealArra
 
 
 def _estimate(
-    bits: Bits, settings: list[Setting], observables: Observables, readout: Readout
+    bits: Bits, settings: list[Setting], observables: Observables, readout: ReadoutCalibration
 ) -> tuple[RealArray, RealArray]:
     """Return means and their variances, for bits of shape ``(rows, settings, shots, bytes)``."""
     (rows, _, shots, _), width = bits.shape, len(readout.slopes)
     means, variances = np.zeros((2, rows, len(observables)))
-    # How each observable moves with each qubit's calibrated offset and slope.
+    # Sensitivity of each observable to each qubit's calibrated offset and slope.
     by_offset = by_slope = np.zeros(())
     for index, setting in enumerate(settings):
         weights = observables.weights[:, setting.strings] @ scipy.sparse.diags_array(setting.signs)
         outcomes, shares = _histogram(bits[:, index], width)
         corrected = (_signs(outcomes, width) - readout.offsets) / readout.slopes
-        support = setting.supports.T[:width].astype(
-            float
-        )  # a step may measure its first qubits only
+        # A step may measure its first qubits only.
+        support = setting.supports.T[:width].astype(float)
         products = np.exp(np.log(np.abs(corrected)) @ support)
         products[((corrected < 0) @ support).astype(np.int32) & 1 == 1] *= -1
         # Strings of one setting share their shots, so observables are summed shot by shot.
@@ -191,9 +200,9 @@ def _estimate(
 
 
 def _histogram(bits: Bits, width: int) -> tuple[Bits, scipy.sparse.csr_array]:
-    """Return a list of outcomes, and the share of each row's shots that each of them has."""
+    """Return the outcomes, and their relative frequencies as ``(rows, outcomes)``."""
     rows, shots, size = bits.shape
-    if width <= _NARROW:
+    if width <= _HISTOGRAM_BITS:
         counts = np.array([np.bincount(row, minlength=2**width) for row in bits[..., 0]])
         return np.arange(2**width, dtype=np.uint8)[:, None], scipy.sparse.csr_array(counts / shots)
     shares = scipy.sparse.kron(scipy.sparse.eye_array(rows), np.full((1, shots), 1 / shots), "csr")
