@@ -103,7 +103,8 @@ class Baselines:
             levels = inputs[:, self.present]
             inputs[:, self.present] = np.diff(levels, axis=0, prepend=levels[:1])
         scaled = StandardScaler().fit(inputs[: self.fitted]).transform(inputs)
-        return build(scaled, **options), targets
+        # scikit-learn may be configured to return a DataFrame.
+        return build(np.asarray(scaled), **options), targets
 
     def blocks(self, features: RealArray, targets: RealArray) -> list[Sums]:
         """Return the sums of the validation blocks, after the washout."""

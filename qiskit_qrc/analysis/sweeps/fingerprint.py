@@ -31,6 +31,7 @@ from qiskit.circuit import (
     Store,
 )
 from qiskit.circuit.classical import expr
+from sklearn import get_config
 from sklearn.utils import check_random_state
 
 KEY_LENGTH = 40
@@ -43,6 +44,15 @@ _LIBRARY_FOLDERS = (
     site.getusersitepackages(),
     *site.getsitepackages(),
 )
+#: The defaults of the scikit-learn settings that can change a result. Others affect only display,
+#: speed or checks of parameters.
+_CONFIGURATION = {
+    "array_api_dispatch": False,
+    "assume_finite": False,
+    "enable_metadata_routing": False,
+    "sparse_interface": "spmatrix",
+    "transform_output": "default",
+}
 #: Qiskit's name for an unnamed circuit, and for a gate that is made of one.
 _COUNTED_NAME = re.compile(r"circuit-\d+(-\d+)?")
 
@@ -53,6 +63,15 @@ def library_versions() -> list[Any]:
     versions = [[d.version for d in metadata.distributions(name=name)] for name in _DEPENDENCIES]
     source = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
     return [sys.version_info[:2], versions, fingerprint(source)]
+
+
+def changed_configuration() -> list[tuple[str, Any]]:
+    """Return the scikit-learn settings that can change a result and are not at their defaults.
+
+    The default configuration gives an empty list, and so adds nothing to a point's key.
+    """
+    active = get_config()
+    return [(k, active[k]) for k, usual in _CONFIGURATION.items() if active.get(k, usual) != usual]
 
 
 def fingerprint(value: Any) -> str:

@@ -2,31 +2,25 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils.parallel import delayed
 
 from ..._checks import check_integer
 from ..._resources import progress_bar
 from ...backends.moments import ConvergenceError, NoStationaryStateError, PrecisionError
 from ...backends.threads import one_thread
-from .fingerprint import fingerprint, library_versions
+from .fingerprint import changed_configuration, fingerprint, library_versions
 from .store import FAILURE, Failure, Outcome, Rows, Store, tidy_table
+from .workers import inside_sweep, parallel_map
 
 _Errors = tuple[type[Exception], ...]
-
-
-class _Parallel(Parallel):  # type: ignore[misc]
-    """Stays on a Dask cluster that has one thread, which joblib takes for a wish to run here."""
-
-    def _initialize_backend(self) -> int:
-        workers: int = super()._initialize_backend()
-        return 2 if workers == 1 and hasattr(self._backend, "client") else workers
 
 
 def sweep(
@@ -83,7 +77,8 @@ def sweep(
 
     results: dict[int, Outcome] = {}
     if folder is not None:
-        settings = fingerprint((library_versions(), function, dict(sorted(fixed.items()))))
+        shared = library_versions(), function, dict(sorted(fixed.items()))
+        settings = fingerprint((*shared, *changed_configuration()))
         keys = [fingerprint((settings, sorted(point.items()))) for point in points]
         store = Store(folder)
         kinds = [kind.__name__ for kind in allowed]
@@ -97,9 +92,10 @@ def sweep(
         for index, point in enumerate(points)
         if index not in results
     ]
-    with one_thread(), progress_bar(len(tasks), "sweep", "point") as bar:
+    # Each task sets the warning filters, and overlapping threads may not restore them.
+    with warnings.catch_warnings(), one_thread(), progress_bar(len(tasks), "sweep", "point") as bar:
         # Results are stored here, so workers on other machines need no shared disk.
-        for index, outcome in _Parallel(n_jobs, return_as="generator_unordered")(tasks):
+        for index, outcome in parallel_map(n_jobs)(tasks):
             results[index] = _check_names(outcome, allowed)
             if folder is not None:
                 store.save(keys[index], outcome, settings[:8], index, points[index])
@@ -152,6 +148,7 @@ def _evaluate(
     fixed: dict[str, Any],
     allowed: _Errors,
 ) -> tuple[int, Outcome]:
+    token = inside_sweep.set(True)
     try:
         arguments = copy.deepcopy({**point, **fixed})
         try:
@@ -168,6 +165,8 @@ def _evaluate(
     except Exception as error:
         error.add_note(f"At the sweep's point {point!r:.200}")
         raise
+    finally:
+        inside_sweep.reset(token)
     return index, rows
 
 

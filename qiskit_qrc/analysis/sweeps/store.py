@@ -182,7 +182,8 @@ def _encode(value: Any) -> Any:
         return {"missing": str(value)}
     raise ValueError(
         "With folder=, results must be numbers, text, timestamps, plain arrays, or lists and dicts "
-        f"of them, got {type(value).__name__}."
+        f"of them, got {type(value).__name__}. Return the numbers that rebuild it, such as a "
+        "design's parameters, or leave out folder=."
     )
 
 
