@@ -341,7 +341,7 @@ def _score_regressor(
         width = sum(part.count_features() for part in _members(model.reservoir))
         delays = [each for each in delays if each * width <= _MOST_DELAYED_FEATURES] or [1]
         model.set_params(delays=max(delays))
-    with _quietly():
+    with without_repeated_warnings():
         pairs = model._read(*task.arguments, first=True)
         blocks = model._train(pairs, continued=True, whole=True, ends=splits.ends)
     splits.check_washout(model.washout_)
@@ -365,13 +365,13 @@ def _score_forecaster(
     settings: Mapping[str, Any], model: Any, task: Task, fitted: int
 ) -> dict[str, Any]:
     model = _simulated(model, {"ridge": "auto", **settings})
-    with _quietly():
+    with without_repeated_warnings():
         errors = task.errors(task.fit_predict(model, fitted)[1])
     return {"ridge": model.ridge, "nmse": errors["nmse"]}
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def without_repeated_warnings() -> Iterator[None]:
     """Keep trials from naming the data's codes again, or a harm that their score shows."""
     with warnings.catch_warnings():
         harms = ".* left what it saw in training|The forecast fell below zero"

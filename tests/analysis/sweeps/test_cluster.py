@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
+from sklearn import config_context, get_config
 from threadpoolctl import threadpool_info
 
 import qiskit_qrc as qrc
@@ -76,6 +77,44 @@ def test_points_with_no_answer_come_back_from_the_workers(client, tmp_path):
         remote = qrc.analysis.sweep(point, {"time": [0, 1]}, allow_missing=True, folder=tmp_path)
     assert remote["value"].isna().tolist() == [True, False]
     pd.testing.assert_frame_equal(remote, local, check_exact=True)
+
+
+def test_workers_get_scikit_learns_configuration(client):
+    with joblib.parallel_config(backend="dask"), config_context(transform_output="pandas"):
+        table = qrc.analysis.sweep(lambda seed: get_config(), {}, draws=3)
+    assert set(table["transform_output"]) == {"pandas"}
+
+
+@pytest.mark.parametrize("backend", ["loky", "dask"])
+def test_designs_run_on_workers_and_are_rebuilt_from_the_folder(client, tmp_path, backend):
+    pytest.importorskip("optax")
+    X, y = qrc.datasets.delayed_memory(200, 1)
+    options = {"warmup": 4, "learning_rate": 0.1}
+
+    def model(seed):
+        reservoir = qrc.StreamingReservoir(2, 1, 3, seed=seed, observables="paulis_1")
+        return qrc.ReservoirRegressor(reservoir, qrc.DirectBackend(shots=1000, seed=0))
+
+    def point(seed):
+        import jax
+
+        jax.config.update("jax_disable_most_optimizations", True)  # compiles faster
+        found = qrc.analysis.design(model(seed), X, y, rounds=8, **options)
+        output = found.best_estimator.predict(X[:9])
+        row = {"nmse": found.best_score, "parameters": found.parameters, "output": output}
+        return row | {"process": os.getpid()}
+
+    with joblib.parallel_config(backend, n_jobs=2):
+        qrc.analysis.sweep(point, {}, draws=2, folder=tmp_path)
+    for row in (table := qrc.analysis.read_sweep(tmp_path)).itertuples():
+        again = qrc.analysis.design(
+            model(row.seed), X, y, initial=row.parameters, rounds=0, **options
+        )
+        assert again.best_score == pytest.approx(row.nmse)
+        assert again.best_score < again.start_score
+        np.testing.assert_allclose(again.best_estimator.predict(X[:9]), row.output)
+    assert len(table) == 2
+    assert os.getpid() not in set(table["process"])
 
 
 def test_tuning_gives_the_same_table(client):

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from qiskit.providers import QubitProperties
 from qiskit.transpiler import InstructionProperties
 from qiskit.transpiler import Target as DeviceTarget
 from sklearn.base import clone
 from sklearn.pipeline import FeatureUnion
 
-from ...._checks import check_auto, check_integer, check_real, seeded_generator
+from ...._checks import as_floats, check_auto, check_integer, check_real, seeded_generator
 from ...._typing import RealArray
 from ....backends.base import check_reservoir
 from ....backends.direct import DirectBackend
@@ -26,7 +27,8 @@ from ....estimators import ReservoirClassifier, ReservoirForecaster, ReservoirRe
 from ....reservoirs import ParallelReservoir, Reservoir
 from ....reservoirs.defaults import DefaultReservoirs
 from ....targets import Target
-from ..estimator import _quietly
+from ...sweeps.workers import inside_sweep
+from ..estimator import without_repeated_warnings
 from .parameters import GROUPS, FreeReservoir
 from .tasks import DesignTask, SequenceTask, SeriesTask
 
@@ -63,6 +65,8 @@ class Design:
     robustness: dict[float, float]
     num_parameters: int
     interrupted: bool
+    # The default also serves pickles from before this attribute existed.
+    parameters: RealArray | None = None
 
     def __repr__(self) -> str:
         rounds = f"{max(self.curve['round'], default=0)} rounds{', interrupted' * self.interrupted}"
@@ -88,6 +92,7 @@ def design(
     exog: Any = None,
     distribution: Any = None,
     seed: int = 0,
+    initial: ArrayLike | None = None,
 ) -> Design:
     """Train the angles of a model's reservoir for its backend's shots, noise and window.
 
@@ -125,11 +130,12 @@ def design(
             "design takes a ReservoirRegressor, a ReservoirForecaster or a ReservoirClassifier, "
             f"got {type(model).__name__}. Wrap a reservoir in one, or take a Pipeline's last step."
         )
-    rounds, warmup = check_integer("rounds", rounds), check_integer("warmup", warmup, 0)
+    rounds = check_integer("rounds", rounds, 1 if initial is None else 0)
+    warmup = check_integer("warmup", warmup, 0)
     if not check_real("learning_rate", learning_rate) > 0:
         raise ValueError(f"learning_rate must be above 0, got {learning_rate!r}.")
     names, rng = _check_free(free), seeded_generator(seed)
-    if not (find_spec("jax") and find_spec("optax")):
+    if rounds and not (find_spec("jax") and find_spec("optax")):
         raise ImportError('design needs JAX and optax: pip install ".[design]" in a clone.')
     targets = list(X) if isinstance(X, list | tuple) else [X]
     if targets and all(isinstance(each, Target) for each in targets):
@@ -151,31 +157,39 @@ def design(
             copied.set_params(horizon=1)  # as a closed loop is judged on a device
         return copied
 
-    with _quietly():
+    with without_repeated_warnings():
         start_score = task.prepare(simulated(reservoir), max(warmup, (simulator.window or 1) - 1))
     shares = zip(reservoir.parts, reservoir.split(task.inputs), strict=True)
     parts = [FreeReservoir(part, names, inputs) for part, inputs in shares]
     count = _count_free(parts, names)
+    untrained = np.concatenate([part.start for part in parts])
+    values = untrained if initial is None else _check_initial(initial, len(untrained))
+    checks, interrupted = [], False
+    if rounds:
+        from .training import train
 
-    from .training import train
-
-    history = train(
-        reservoir,
-        parts,
-        [alone for alone, _ in simulator.divide(reservoir)],
-        task,
-        ridge=check_auto("ridge", model.ridge, check_real, 0),
-        rounds=rounds,
-        learning_rate=learning_rate,
-        rng=rng,
-    )
-    designed = _bound(reservoir, parts, history.best, task.channels)
-    score, robustness, interrupted = math.nan, {}, history.interrupted
+        history = train(
+            reservoir,
+            parts,
+            [alone for alone, _ in simulator.divide(reservoir)],
+            task,
+            start=values,
+            ridge=check_auto("ridge", model.ridge, check_real, 0),
+            rounds=rounds,
+            learning_rate=learning_rate,
+            rng=rng,
+        )
+        values, checks, interrupted = history.best, history.checks, history.interrupted
+    if interrupted and inside_sweep.get():
+        raise KeyboardInterrupt
+    designed = _bound(reservoir, parts, values, task.channels)
+    score, robustness = math.nan, {}
     best = clone(model).set_params(reservoir=designed)
     try:
-        with _quietly():
-            if not (score := task.score(simulated(designed))) < start_score:
-                designed, score = reservoir, start_score
+        with without_repeated_warnings():
+            unchanged = np.array_equal(values, untrained)
+            if unchanged or not (score := task.score(simulated(designed))) < start_score:
+                designed, score, values = reservoir, start_score, untrained
                 best = clone(model).set_params(reservoir=reservoir)
             if simulator.device_model is not None and simulator.device_model.noise_model is None:
                 for factor in _ERROR_FACTORS:
@@ -185,11 +199,13 @@ def design(
         if not backend.costs_money:
             best.fit(*task.arguments)
     except KeyboardInterrupt:
+        if inside_sweep.get():
+            raise
         interrupted = True
     if backend.costs_money and simulator.device_model is not None:  # no calibration may move it
         best.set_params(backend=backend.set_params(qubits=_qubits(simulator, designed)))
-    curve = pd.DataFrame(history.checks, columns=["round", "training", "validation"])
-    return Design(best, designed, score, start_score, curve, robustness, count, interrupted)
+    curve = pd.DataFrame(checks, columns=["round", "training", "validation"])
+    return Design(best, designed, score, start_score, curve, robustness, count, interrupted, values)
 
 
 def _check_free(free: Any) -> list[str]:
@@ -197,6 +213,16 @@ def _check_free(free: Any) -> list[str]:
     if not (isinstance(names, Collection) and names and all(isinstance(n, str) for n in names)):
         raise ValueError(f"free must be some of {GROUPS}, or names of gates, got {free!r:.80}.")
     return list(names)
+
+
+def _check_initial(initial: ArrayLike, size: int) -> RealArray:
+    values = np.array(as_floats("initial", initial))
+    if values.shape != (size,) or not np.isfinite(values).all():
+        raise ValueError(
+            f"initial must be {size} finite numbers, got shape {values.shape}. Pass the parameters "
+            "of a design of the same model, with the same free=."
+        )
+    return values
 
 
 def _count_free(parts: Sequence[FreeReservoir], names: list[str]) -> int:

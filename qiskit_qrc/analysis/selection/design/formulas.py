@@ -25,7 +25,7 @@ from .parameters import FreeHamiltonian, FreeReservoir, Template
 
 
 @dataclass(frozen=True)
-class Count:
+class StaticInt:
     """A number that decides the size of arrays."""
 
     value: int
@@ -39,7 +39,7 @@ class Phases(NamedTuple):
     offsets: RealArray
 
 
-class Series(NamedTuple):
+class FourierSeries(NamedTuple):
     """The matrix ``Σ_j exp(i phases_j) terms_j``."""
 
     phases: Phases
@@ -68,10 +68,10 @@ class Evolution(NamedTuple):
     hamiltonian: Coefficients | None
     drives: Phases | None = None
     generators: ComplexArray | None = None
-    nodes: Count | None = None
+    nodes: StaticInt | None = None
 
 
-class Conditional(NamedTuple):
+class ControlledMatrix(NamedTuple):
     """``on ⊗ inner + off``."""
 
     on: RealArray
@@ -79,7 +79,7 @@ class Conditional(NamedTuple):
     off: RealArray
 
 
-class Converter:
+class FormulaBuilder:
     """Turns a compiled template's operations into formulas of a part's values and signals."""
 
     def __init__(
@@ -111,11 +111,11 @@ class Converter:
         matrices, hamiltonian = operation.matrices, None
         if isinstance(matrices, Controlled):
             inner = self._formula(replace(operation, matrices=matrices.inner, qubits=()))
-            return Conditional(matrices.on.astype(float), inner, matrices.off)
+            return ControlledMatrix(matrices.on.astype(float), inner, matrices.off)
         if isinstance(matrices, Rotation):
             size = math.isqrt(matrices.terms.shape[1])
             phases = Phases(*(each @ matrices.harmonics for each in self._phases(matrices.angles)))
-            return Series(phases, matrices.terms.reshape(-1, size, size))
+            return FourierSeries(phases, matrices.terms.reshape(-1, size, size))
         here = self._waiting and self._waiting[0][0].qubits == operation.qubits
         gate = self._waiting[0][0].operation if here else None
         if isinstance(matrices, Driven):
@@ -149,7 +149,7 @@ class Converter:
         if len(each) == 1:  # a series that is exact in doubles leaves the scale room to grow
             reach = float(self._reach @ np.abs(drives.of_signals[:, 0]))
             terms = count_chebyshev_terms({0: max(operation.frequencies.values())}, ((0, reach),))
-            nodes = Count(int(terms) + 4) if math.isfinite(terms) else None
+            nodes = StaticInt(int(terms) + 4) if math.isfinite(terms) else None
         parts = equation.time * parts
         return Evolution(parts[0], np.array(equation.time), hamiltonian, drives, parts[1:], nodes)
 
@@ -168,7 +168,7 @@ def _coefficients(free: FreeHamiltonian) -> Coefficients:
 
 def varies(formula: Any) -> bool:
     """Return whether a formula follows the input."""
-    if isinstance(formula, Conditional):
+    if isinstance(formula, ControlledMatrix):
         return varies(formula.inner)
     phases = getattr(formula, "phases", None) or getattr(formula, "drives", None)
     return phases is not None and bool(phases.of_signals.any())
@@ -176,7 +176,7 @@ def varies(formula: Any) -> bool:
 
 def phases_in(formula: Any) -> Phases:
     """Return the phases or the drives of a formula that follows the input."""
-    if isinstance(formula, Conditional):
+    if isinstance(formula, ControlledMatrix):
         return phases_in(formula.inner)
-    phases: Phases = formula.phases if isinstance(formula, Series) else formula.drives
+    phases: Phases = formula.phases if isinstance(formula, FourierSeries) else formula.drives
     return phases

@@ -29,7 +29,7 @@ from ....backends.moments.readout import node_weights
 from ....backends.operations import (
     CompiledStep,
 )
-from .formulas import Converter, Count, Phases, Series, phases_in, varies
+from .formulas import FormulaBuilder, FourierSeries, Phases, StaticInt, phases_in, varies
 from .parameters import FreeReservoir
 
 #: The most entries of a transfer matrix. A larger memory is taken through the gates instead.
@@ -39,7 +39,7 @@ _MOST_TERMS = 3**6
 
 
 @dataclass(frozen=True)
-class Place:
+class GateAxes:
     """Where a gate acts, as in a ``LinearMap``, and whether its matrix follows the input."""
 
     sources: Axes
@@ -49,7 +49,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Block:
+class FusedBlock:
     """The gate that is product number ``index`` among those of matrices of this size."""
 
     size: int
@@ -57,7 +57,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Shape:
+class StateAxes:
     """The axes of the memory, of the encoded qubits, and of the state at the end of a step."""
 
     memory: Axes
@@ -69,7 +69,7 @@ class Shape:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadoutSettings:
     """How a part's strings are sampled, and its features filtered."""
 
     shots: int | None
@@ -78,17 +78,17 @@ class Reading:
     leak: float
 
 
-STATIC = (Place, Block, Shape, Reading, Count)
+STATIC = (GateAxes, FusedBlock, StateAxes, ReadoutSettings, StaticInt)
 
 
-class Gate(NamedTuple):
-    """A matrix, a :class:`Series`, an :class:`Evolution`, a :class:`Conditional` or a block."""
+class PlacedGate(NamedTuple):
+    """The axes that a gate acts on, and its matrix, formula or :class:`FusedBlock`."""
 
-    place: Place
+    place: GateAxes
     formula: Any
 
 
-class Node(NamedTuple):
+class CompiledNode(NamedTuple):
     """The step up to a virtual node.
 
     Attributes:
@@ -101,24 +101,26 @@ class Node(NamedTuple):
         closing: Takes the final state to the next memory, where there is no transfer matrix.
     """
 
-    shape: Shape
-    encoding: Series
-    middle: tuple[Gate, ...]
-    end: tuple[Gate, ...]
-    blocks: dict[int, Series]
+    shape: StateAxes
+    encoding: FourierSeries
+    middle: tuple[PlacedGate, ...]
+    end: tuple[PlacedGate, ...]
+    blocks: dict[int, FourierSeries]
     covectors: ComplexArray
-    closing: tuple[Gate, ...]
+    closing: tuple[PlacedGate, ...]
 
 
-class Part(NamedTuple):
+class CompiledPart(NamedTuple):
     """A reservoir's part on one backend. ``weights`` take its strings to its features."""
 
-    reading: Reading
-    nodes: tuple[Node, ...]
+    reading: ReadoutSettings
+    nodes: tuple[CompiledNode, ...]
     weights: RealArray | None
 
 
-def lay_out(free: FreeReservoir, backend: DirectBackend, signals: RealArray, lags: bool) -> Part:
+def compile_part(
+    free: FreeReservoir, backend: DirectBackend, signals: RealArray, lags: bool
+) -> CompiledPart:
     """Return a part as this backend runs it.
 
     Args:
@@ -136,23 +138,27 @@ def lay_out(free: FreeReservoir, backend: DirectBackend, signals: RealArray, lag
     channel = None if backend.noise is None else local_channel(backend.noise)
     for template in templates:
         step = backend._compiled_step(template.reservoir, channel)[0]
-        converter = Converter(step, template, free, signals)
+        converter = FormulaBuilder(step, template, free, signals)
         nodes.append(_node(step, converter, template is templates[-1], lags))
     weights = None if observables.are_the_strings else node_weights(part).toarray()
-    reading = Reading(backend.shots, backend.window, observables.share_shots, part.wiring().leak)
-    return Part(reading, tuple(nodes), weights)
+    reading = ReadoutSettings(
+        backend.shots, backend.window, observables.share_shots, part.wiring().leak
+    )
+    return CompiledPart(reading, tuple(nodes), weights)
 
 
 def _formula_of(each: LinearMap) -> Any:
     return each.matrices(np.empty((1, 0)))[0] if callable(each.matrices) else each.matrices
 
 
-def _gate(each: LinearMap) -> Gate:
+def _gate(each: LinearMap) -> PlacedGate:
     formula = _formula_of(each)
-    return Gate(Place(each.sources, each.targets, each.is_pure, varies(formula)), formula)
+    return PlacedGate(GateAxes(each.sources, each.targets, each.is_pure, varies(formula)), formula)
 
 
-def _node(step: CompiledStep, converter: Converter, is_whole: bool, lags: bool) -> Node:
+def _node(
+    step: CompiledStep, converter: FormulaBuilder, is_whole: bool, lags: bool
+) -> CompiledNode:
     memory, width = _density_axes(step.memory), step.num_qubits
     as_map = partial(_linear_map, steps=0, hull=(), device=resolve_device("cpu"))
     maps = list(_in_use(converter.formulas(step.nodes[-1]), step, as_map))
@@ -194,22 +200,24 @@ def _node(step: CompiledStep, converter: Converter, is_whole: bool, lags: bool) 
             )[0]
         reading, closing = np.vstack([reading, coordinates]), []
 
-    factors: dict[int, list[list[Series]]] = defaultdict(list)
+    factors: dict[int, list[list[FourierSeries]]] = defaultdict(list)
     gates = [tuple(_fused(each, factors, encoding.phases)) for each in (middle, end)]
     blocks = {size: _stacked(products) for size, products in factors.items()}
-    shape = Shape(memory, encoded, axes, strings, has_transfer, lags)
+    shape = StateAxes(memory, encoded, axes, strings, has_transfer, lags)
     closed = tuple(map(_gate, closing))
-    return Node(shape, encoding, gates[0], gates[1], blocks, reading.astype(complex), closed)
+    return CompiledNode(
+        shape, encoding, gates[0], gates[1], blocks, reading.astype(complex), closed
+    )
 
 
-def _encoding(head: list[LinearMap], memory: Axes) -> tuple[Series, Axes, list[LinearMap]]:
+def _encoding(head: list[LinearMap], memory: Axes) -> tuple[FourierSeries, Axes, list[LinearMap]]:
     """Multiply out the maps that only prepare reset qubits. Return those that are left too."""
     like = next(phases_in(each.matrices) for each in head if varies(each.matrices))
     state, axes, middle = np.ones((1, 1, 1), dtype=complex), Axes(), []
     harmonics, blocked = np.zeros((1, len(like.of_values))), set(memory)
     for each in head:
         formula = _formula_of(each)
-        is_series = isinstance(formula, Series) and varies(formula)
+        is_series = isinstance(formula, FourierSeries) and varies(formula)
         small = is_series and 3 * len(harmonics) <= _MOST_TERMS
         if blocked & each.touched or not (small or isinstance(formula, np.ndarray)):
             blocked |= each.touched
@@ -224,7 +232,7 @@ def _encoding(head: list[LinearMap], memory: Axes) -> tuple[Series, Axes, list[L
             state = merged[None]
     offsets, terms = _cosines(harmonics, state[0])
     signals = harmonics.T[: len(like.of_signals)]
-    return Series(Phases(harmonics.T, signals, offsets), terms), axes, middle
+    return FourierSeries(Phases(harmonics.T, signals, offsets), terms), axes, middle
 
 
 def _cosines(harmonics: RealArray, terms: ComplexArray) -> tuple[RealArray, ComplexArray]:
@@ -241,7 +249,7 @@ def _cosines(harmonics: RealArray, terms: ComplexArray) -> tuple[RealArray, Comp
 
 def _harmonics(formula: Any, like: Phases) -> tuple[RealArray, ComplexArray]:
     """Return ``k`` and ``M`` of a matrix or a series ``Σ_j exp(i k_j · values) M_j``."""
-    if not isinstance(formula, Series):
+    if not isinstance(formula, FourierSeries):
         return np.zeros((1, len(like.of_values))), formula[None]
     phases = formula.phases
     return phases.of_values.T, formula.terms * np.exp(1j * phases.offsets)[:, None, None]
@@ -259,8 +267,8 @@ def _merged(harmonics: RealArray, terms: ComplexArray) -> tuple[RealArray, Compl
 
 
 def _fused(
-    maps: list[LinearMap], factors: dict[int, list[list[Series]]], like: Phases
-) -> Iterator[Gate]:
+    maps: list[LinearMap], factors: dict[int, list[list[FourierSeries]]], like: Phases
+) -> Iterator[PlacedGate]:
     """Yield gates, with each run on one or two qubits as a block, whose factors are noted."""
     groups: list[list[LinearMap]] = []
     latest: dict[tuple[int, int], list[LinearMap]] = {}
@@ -286,15 +294,15 @@ def _fused(
         axes = axes[: len(axes) // 2] if pure else axes
         product, size = _factors(group, axes, pure, like), 2 ** len(axes)
         if len(product) == 1 and not product[0][0].any():
-            yield Gate(Place(axes, axes, pure), product[0][1][0])
+            yield PlacedGate(GateAxes(axes, axes, pure), product[0][1][0])
             continue
         kind = size if pure else -size
-        yield Gate(Place(axes, axes, pure), Block(kind, len(factors[kind])))
+        yield PlacedGate(GateAxes(axes, axes, pure), FusedBlock(kind, len(factors[kind])))
         factors[kind].append([_as_series(*factor, pure) for factor in product])
 
 
 def _is_factor(each: LinearMap) -> bool:
-    plain = isinstance(each.matrices, np.ndarray | Series) and not varies(each.matrices)
+    plain = isinstance(each.matrices, np.ndarray | FourierSeries) and not varies(each.matrices)
     return plain and len(each.touched) <= 4 and all(kind != BIT for kind, _ in each.touched)
 
 
@@ -330,16 +338,16 @@ def coordinate_basis(entries: int) -> ComplexArray:
     return np.asarray((0.5 - 0.5j) * identity + (0.5 + 0.5j) * transposition)
 
 
-def _as_series(harmonics: RealArray, terms: Any, pure: bool) -> Series:
+def _as_series(harmonics: RealArray, terms: Any, pure: bool) -> FourierSeries:
     """Return a unitary's series, or a channel's as cosines in real coordinates."""
     offsets = np.zeros(len(terms))
     if not pure:
         basis, (offsets, terms) = coordinate_basis(terms.shape[-1]), _cosines(harmonics, terms)
         terms = (basis.conj().T @ terms @ basis).real
-    return Series(Phases(harmonics.T, harmonics.T[:0], offsets), terms)
+    return FourierSeries(Phases(harmonics.T, harmonics.T[:0], offsets), terms)
 
 
-def _stacked(products: list[list[Series]]) -> Series:
+def _stacked(products: list[list[FourierSeries]]) -> FourierSeries:
     """Return the factors as one series, filled up with identities and with terms of zero."""
     every = [factor for product in products for factor in product]
     shape = max(map(len, products)), len(products), max(len(each.terms) for each in every)
@@ -353,4 +361,4 @@ def _stacked(products: list[list[Series]]) -> Series:
             harmonics[:, place, index, : len(own)] = phases.of_values
             offsets[place, index, : len(own)] = phases.offsets
     flat = harmonics.reshape(values, -1)
-    return Series(Phases(flat, flat[:0], offsets.ravel()), terms)
+    return FourierSeries(Phases(flat, flat[:0], offsets.ravel()), terms)

@@ -11,7 +11,7 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
 from ...._typing import RealArray
-from ....backends.device.chip import _test as as_test
+from ....backends.device.chip import _test as if_test_condition
 from ....backends.operations import Angles
 from ....backends.program import hermitian_matrices, to_coordinates
 from ....circuits import EvolutionGate, LindbladEvolution
@@ -227,7 +227,7 @@ class FreeReservoir:
             if (condition := members[0].condition) is None:
                 circuit.compose(body, inplace=True, copy=False)
             else:
-                test = as_test(condition, circuit.clbits)
+                test = if_test_condition(condition, circuit.clbits)
                 circuit.if_test(test, body, circuit.qubits, circuit.clbits)
         return circuit
 

@@ -14,15 +14,23 @@ import numpy as np
 from jax import Array
 
 from ....backends.direct.fusion import Axes, LinearMap, apply, arrange, in_order
-from .formulas import Conditional, Evolution, Phases, Series
-from .layout import STATIC, Block, Gate, Node, Part, Place, coordinate_basis
+from .formulas import ControlledMatrix, Evolution, FourierSeries, Phases
+from .layout import (
+    STATIC,
+    CompiledNode,
+    CompiledPart,
+    FusedBlock,
+    GateAxes,
+    PlacedGate,
+    coordinate_basis,
+)
 
 for _kind in STATIC:
     jax.tree_util.register_static(_kind)
 
 
 def run(
-    part: Part, values: Array, signals: Array, memory: Array, delays: int, first: int
+    part: CompiledPart, values: Array, signals: Array, memory: Array, delays: int, first: int
 ) -> tuple[Array, Array, Array]:
     """Run stretches side by side.
 
@@ -38,7 +46,7 @@ def run(
     """
     count, reading = signals.shape[-1], part.reading
     signals = signals * values[count : 2 * count]
-    nodes = [_Step(node, values) for node in part.nodes]
+    nodes = [_BoundStep(node, values) for node in part.nodes]
     whole, skipped = nodes[-1], first if reading.leak == 1 else 0
     rows = signals[skipped:]
     if reading.window is None:
@@ -92,16 +100,16 @@ def _times(parities: Array, one: Array) -> Array:
     return every[..., numbers[:, None] ^ numbers]
 
 
-class _Step:
+class _BoundStep:
     """A node with everything that does not follow the input worked out for some values."""
 
-    def __init__(self, node: Node, values: Array) -> None:
+    def __init__(self, node: CompiledNode, values: Array) -> None:
         self._node, self._shape, self._values = node, node.shape, values
         self._products = {kind: _multiply(s, values, kind < 0) for kind, s in node.blocks.items()}
         shape, self._end = node.shape, self._joined(node.end)
         self._axes = shape.encoded + shape.memory
         backwards = [
-            (Place(place.targets, place.sources, place.is_pure), matrix.mT)
+            (GateAxes(place.targets, place.sources, place.is_pure), matrix.mT)
             for place, matrix in self._end[::-1]
         ]
         # The Heisenberg picture: the end is applied to the observables, and not to every row.
@@ -184,7 +192,9 @@ class _Step:
             state = arrange(*_apply(self._joined(closing), state, axes), self._shape.memory, jnp)
         return jnp.real(state) - jnp.imag(state)
 
-    def _joined(self, gates: Sequence[Gate], signals: Any = None) -> list[tuple[Place, Array]]:
+    def _joined(
+        self, gates: Sequence[PlacedGate], signals: Any = None
+    ) -> list[tuple[GateAxes, Array]]:
         """Return the gates' matrices, with each run of fixed unitaries as one."""
         pairs = [
             (place, self._matrices(formula, signals if place.varies else None))
@@ -195,28 +205,28 @@ class _Step:
             members = list(group)
             if fixed and len(members) > 1:
                 axes = in_order({axis for place, _ in members for axis in place.sources})
-                rows = [(Place(p.sources, p.targets, False), matrix) for p, matrix in members]
+                rows = [(GateAxes(p.sources, p.targets, False), matrix) for p, matrix in members]
                 identity = jnp.eye(2 ** len(axes), dtype=members[0][1].dtype)[None]
                 product = arrange(*_apply(rows, identity, axes), axes, jnp).mT
-                members = [(Place(axes, axes, True), product)]
+                members = [(GateAxes(axes, axes, True), product)]
             joined += members
         return joined
 
     def _matrices(self, formula: Any, signals: Array | None) -> Array:
         """Return a matrix for each row of signals, or without them one for all."""
-        if isinstance(formula, Block):
+        if isinstance(formula, FusedBlock):
             return self._products[formula.size][formula.index][None]
-        if isinstance(formula, Series):
+        if isinstance(formula, FourierSeries):
             phases = jnp.exp(1j * _phases(formula.phases, self._values, signals))
             return jnp.tensordot(jnp.atleast_2d(phases), formula.terms, axes=1)
-        if isinstance(formula, Conditional):
+        if isinstance(formula, ControlledMatrix):
             return jnp.kron(formula.on, self._matrices(formula.inner, signals)) + formula.off
         if isinstance(formula, Evolution):
             return _evolve(formula, self._values, signals)
         return jnp.asarray(formula, self._node.covectors.dtype)[None]
 
 
-def _is_fixed_unitary(place: Place) -> bool:
+def _is_fixed_unitary(place: GateAxes) -> bool:
     return place.is_pure and not place.varies and place.sources == place.targets
 
 
@@ -236,7 +246,7 @@ def _phases(phases: Phases, values: Array, signals: Array | None) -> Array:
     return fixed if signals is None else fixed + signals @ phases.of_signals
 
 
-def _apply(gates: Sequence[tuple[Place, Array]], state: Array, axes: Axes) -> tuple[Array, Axes]:
+def _apply(gates: Sequence[tuple[GateAxes, Array]], state: Array, axes: Axes) -> tuple[Array, Axes]:
     """Apply gates with the direct backend's own kernel."""
     for place, matrix in gates:
         halves = LinearMap(place.sources, place.targets, np.asarray, is_pure=place.is_pure).halves()
@@ -245,7 +255,7 @@ def _apply(gates: Sequence[tuple[Place, Array]], state: Array, axes: Axes) -> tu
     return state, axes
 
 
-def _multiply(series: Series, values: Array, is_real: bool) -> Array:
+def _multiply(series: FourierSeries, values: Array, is_real: bool) -> Array:
     """Return the product of each block's factors."""
     phases = _phases(series.phases, values, None).reshape(series.terms.shape[:3])
     weights = jnp.cos(phases) if is_real else jnp.exp(1j * phases)

@@ -19,7 +19,7 @@ from ...._typing import RealArray
 from ....backends.direct import DirectBackend
 from ....readout.ridge import PENALTIES, Sums, validation_errors
 from ....reservoirs import Reservoir
-from .layout import Part, lay_out
+from .layout import CompiledPart, compile_part
 from .parameters import FreeReservoir
 from .simulation import run
 from .tasks import Batch, DesignTask
@@ -61,12 +61,12 @@ class Objective:
         shares = zip(parts, reservoir.split(task.inputs), strict=True)
         self._signals = [part.signals(inputs).astype(precision) for part, inputs in shares]
         ends = np.cumsum([0, *(len(part.start) for part in parts)])
-        groups: dict[Any, dict[int, Part]] = defaultdict(dict)
+        groups: dict[Any, dict[int, CompiledPart]] = defaultdict(dict)
         for index, backend in enumerate(backends):
             own = index % len(parts)
-            laid_out = lay_out(parts[own], backend, self._signals[own], task.delays > 1)
-            leaves, structure = jax.tree.flatten(laid_out)
-            groups[structure, *map(np.shape, leaves)][index] = laid_out
+            compiled = compile_part(parts[own], backend, self._signals[own], task.delays > 1)
+            leaves, structure = jax.tree.flatten(compiled)
+            groups[structure, *map(np.shape, leaves)][index] = compiled
         self._members = [list(group) for group in groups.values()]
         self._places = [
             np.array([np.arange(*ends[index % len(parts) :][:2]) for index in members])
@@ -104,7 +104,7 @@ class Objective:
         ]
 
     def features(
-        self, values: Array, arrays: list[Part], batch: Batch, memories: list[Any]
+        self, values: Array, arrays: list[CompiledPart], batch: Batch, memories: list[Any]
     ) -> tuple[Array, Array, list[Array]]:
         """Return what the readout sees of each example, its noise covariance, and the memories."""
         each = jax.vmap(partial(run, delays=self._delays, first=self._first))
@@ -123,7 +123,7 @@ class Objective:
         return jnp.hstack([batch.linear, *columns]), noise, ends
 
     def loss(
-        self, values: Array, arrays: list[Part], batch: Batch, memories: list[Any]
+        self, values: Array, arrays: list[CompiledPart], batch: Batch, memories: list[Any]
     ) -> tuple[Array, list[Array]]:
         """Return the logarithm of the NMSE, and the last memories."""
         features, noise, memories = self.features(values, arrays, batch, memories)
@@ -170,6 +170,7 @@ def train(
     backends: Sequence[DirectBackend],
     task: DesignTask,
     *,
+    start: RealArray,
     ridge: float | None,
     rounds: int,
     learning_rate: float,
@@ -179,7 +180,7 @@ def train(
     # On a GPU, products in single precision would otherwise keep only three digits.
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         objective = Objective(reservoir, parts, backends, task, max(ridge or 0, LEAST_RIDGE))
-        start, units = np.hstack([[part.start, part.units] for part in parts])
+        units = np.concatenate([part.units for part in parts])
         schedule = optax.cosine_decay_schedule(learning_rate, rounds, alpha=0.01)
         optimizer = optax.chain(optax.zero_nans(), optax.adam(schedule, b2=0.99))
 

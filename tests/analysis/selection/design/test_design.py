@@ -1,5 +1,6 @@
 import io
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -107,6 +108,33 @@ def test_ctrl_c_in_the_final_scoring_keeps_the_design(monkeypatch):
     assert cut.reservoir.step() != regressor().reservoir.step()
 
 
+@pytest.mark.parametrize("stage", ["training", "scoring"])
+def test_ctrl_c_stops_a_sweep_and_stores_no_partial_design(stage, monkeypatch, tmp_path):
+    from qiskit_qrc.analysis.selection.design import training
+
+    def train(*_, start, **__):
+        monkeypatch.setattr(tasks.SeriesTask, "score", mock.Mock(side_effect=KeyboardInterrupt))
+        return training.History(start + 0.1, interrupted=stage == "training")
+
+    monkeypatch.setattr(training, "train", train)
+    with pytest.raises(KeyboardInterrupt):
+        analysis.sweep(lambda: analysis.design(regressor(), X, Y).best_score, {}, folder=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_parameters_rebuild_a_design_without_jax(result, monkeypatch):
+    monkeypatch.setattr(estimator, "find_spec", lambda name: None)
+    again = analysis.design(regressor(), X, Y, initial=result.parameters, rounds=0)
+    assert (again.best_score, again.start_score) == (result.best_score, result.start_score)
+    np.testing.assert_array_equal(again.best_estimator.predict(X), result.best_estimator.predict(X))
+    assert "0 rounds" in repr(again)
+
+
+def test_training_continues_from_initial_parameters(result):
+    more = analysis.design(regressor(), X, Y, initial=result.parameters, rounds=1, warmup=10)
+    assert more.curve["validation"][0] == pytest.approx(result.curve["validation"].min(), rel=0.05)
+
+
 def test_the_reported_score_is_the_estimators_own(result):
     cut = len(X) - round(len(X) / 4)
     model = clone(result.best_estimator).fit(X[:cut], Y[:cut])
@@ -119,6 +147,8 @@ def test_a_worse_design_is_not_returned(result, monkeypatch):
     again = analysis.design(result.best_estimator, X, Y)
     assert again.best_score == again.start_score == result.best_score
     assert again.reservoir.step() == result.reservoir.step()
+    rebuilt = analysis.design(result.best_estimator, X, Y, initial=again.parameters, rounds=0)
+    assert rebuilt.reservoir.step() == result.reservoir.step()
 
 
 def test_a_classifier_is_designed():
@@ -224,6 +254,7 @@ FEEDBACK = qrc.StepReservoir(random_step(2, 0, (U, A), ["reset"]), [U], feedback
         (regressor(), {"free": "hamiltonian"}, "does not have"),
         (regressor(), {"free": []}, "free must be"),
         (regressor(), {"rounds": 0}, "rounds"),
+        (regressor(), {"initial": [0.1, 0.2]}, "parameters of a design of the same model"),
         (regressor(), {"learning_rate": 0}, "above 0"),
         (regressor(), {"validation": 399}, "Hold out fewer"),
         (regressor(), {"distribution": [0, 1]}, "for a Target"),
