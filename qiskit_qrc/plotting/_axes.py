@@ -1,4 +1,4 @@
-"""What the plots share."""
+"""Helpers for axes, legends and input tables."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any

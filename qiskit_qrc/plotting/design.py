@@ -1,4 +1,4 @@
-"""How a design's error fell."""
+"""The learning curve of a design."""
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,6 +12,14 @@ def plot_learning_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Args:
         curve: The ``curve`` of what ``analysis.design`` returns.
         ax: Where to draw; ``None`` makes a figure.
+
+    Examples:
+        >>> import matplotlib.pyplot as plt
+        >>> import pandas as pd
+        >>> from qiskit_qrc import plotting
+        >>> curve = pd.DataFrame({"round": [0, 9], "training": [1, 0.1], "validation": [1, 0.2]})
+        >>> ax = plotting.plot_learning_curve(curve)
+        >>> plt.close(ax.figure)
     """
     names = ["training", "validation"]
     check_table(curve, ["round", *names], "analysis.design(...).curve")

@@ -1,4 +1,4 @@
-"""Forecasts beside what happened."""
+"""Forecasts plotted over the observed series."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,22 +6,29 @@ from typing import Any
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from .._checks import as_floats
 from ..series.labels import is_dated, labels_of
 from ._axes import axes_or_new, legend
 
 
-def plot_forecast(observed: Any, forecasts: Any, *, ax: Axes | None = None) -> Axes:
+def plot_forecast(observed: ArrayLike, forecasts: Any, *, ax: Axes | None = None) -> Axes:
     """Draw one channel of a series and named forecasts of it.
 
     Args:
         observed: The series, drawn against its pandas index or its row numbers.
-        forecasts: Under each name, values, or the result of ``forecast_interval``, or a table with
-            the columns ``forecast``, ``lower`` and ``upper``, or a backtest with one forecast for
-            each time. Values without an index of their own are set against the last rows of
-            ``observed``. One forecast needs no name.
+        forecasts: One forecast, or a dict of them by name. Each is an array or ``Series``, the
+            result of ``forecast_interval``, a table with the columns ``forecast``, ``lower`` and
+            ``upper``, or a backtest with one forecast for each time. Values without an index are
+            aligned with the last rows of ``observed``.
         ax: Where to draw; by default a new figure.
+
+    Examples:
+        >>> import matplotlib.pyplot as plt
+        >>> from qiskit_qrc import plotting
+        >>> ax = plotting.plot_forecast([1, 2, 3, 4], {"model": [2.9, 4.2]})
+        >>> plt.close(ax.figure)
     """
     observed = _series("observed", observed, None)
     if not isinstance(forecasts, Mapping):

@@ -1,4 +1,4 @@
-"""What a reservoir remembers, and how it forgets."""
+"""Plots of capacity and influence against lag."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +17,13 @@ def plot_capacity(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Args:
         table: From ``analysis.capacity`` or ``estimate_capacity``, or a diagnosis's ``capacity``.
         ax: Where to draw; ``None`` makes a figure.
+
+    Examples:
+        >>> import matplotlib.pyplot as plt
+        >>> import qiskit_qrc as qrc
+        >>> table = qrc.analysis.memory_capacity(qrc.SYKReservoir(3), max_lag=5)
+        >>> ax = qrc.plotting.plot_capacity(table)
+        >>> plt.close(ax.figure)
     """
     check_table(table, ["degree", "lag", "capacity"], "analysis.capacity")
     sums = table.pivot_table("capacity", "lag", "degree", aggfunc="sum", fill_value=0.0)
@@ -42,6 +49,12 @@ def plot_forgetting(
     Args:
         tables: From ``analysis.lag_influence`` or ``paired_runs``, or a dict of such by name.
         ax: Where to draw; ``None`` makes a figure.
+
+    Examples:
+        >>> import matplotlib.pyplot as plt
+        >>> import qiskit_qrc as qrc
+        >>> ax = qrc.plotting.plot_forgetting(qrc.analysis.lag_influence(qrc.SYKReservoir(3)))
+        >>> plt.close(ax.figure)
     """
     named = tables if isinstance(tables, Mapping) and tables else {None: tables}
     checked = [

@@ -41,6 +41,13 @@ def plot_sweep(
         statistic: How rows at the same point combine. On a curve, a mean has a bar of one standard
             error; ``"min"`` suits the trials of ``tune``.
         ax: Where to draw; ``None`` makes a figure.
+
+    Examples:
+        >>> import matplotlib.pyplot as plt
+        >>> import qiskit_qrc as qrc
+        >>> table = qrc.analysis.sweep(lambda x, seed: x**2 + seed, {"x": [1, 2, 3]}, draws=2)
+        >>> ax = qrc.plotting.plot_sweep(table, "x")
+        >>> plt.close(ax.figure)
     """
     if by is not None and color is not None:
         raise ValueError("by= draws curves, and color= a heat map. Give one of them.")
@@ -179,6 +186,14 @@ def plot_comparison(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Args:
         table: From ``analysis.compare``.
         ax: Where to draw; ``None`` makes a figure.
+
+    Examples:
+        >>> import matplotlib.pyplot as plt
+        >>> import pandas as pd
+        >>> from qiskit_qrc import plotting
+        >>> table = pd.DataFrame({"nmse": [0.1, 0.3], "baseline": [False, True]}, ["mine", "ridge"])
+        >>> ax = plotting.plot_comparison(table)
+        >>> plt.close(ax.figure)
     """
     check_table(table, ["nmse", "baseline"], "analysis.compare")
     ax, errors, places = axes_or_new(ax), table["nmse"].to_numpy(float), np.arange(len(table))

@@ -1,4 +1,4 @@
-"""Why a reservoir fails, and what to change."""
+"""A report on a reservoir's memory, nonlinearity and noise, with suggested changes."""
 
 from .measure import diagnose
 from .report import Diagnosis

@@ -16,9 +16,9 @@ _SLOW = 100
 
 
 def reservoir_advice(found: Diagnosis, reservoir: Reservoir, uses_shots: bool) -> Iterator[str]:
-    """Yield what to change about the reservoir, the gravest first."""
-    knobs = [name for name in ("g", "time", "layers") if name in reservoir.get_params()]
-    strength = " or ".join(knobs) or "the coupling between input and memory qubits"
+    """Yield what to change about the reservoir, most important first."""
+    parameters = [name for name in ("g", "time", "layers") if name in reservoir.get_params()]
+    strength = " or ".join(parameters) or "the coupling between input and memory qubits"
     slow = found.window is None and found.forgetting.memory_time > _SLOW
     if slow and (reservoir.has_classical_loop or not has_spectrum(reservoir)):
         remedies = {
@@ -51,7 +51,7 @@ def reservoir_advice(found: Diagnosis, reservoir: Reservoir, uses_shots: bool) -
         )
     if found.no_go or found.no_go.reasons == (ONLY_NOISE,):
         cannot = "It cannot" if found.no_go else "Only through its noise can it"
-        remedy = "Raise g above 0" if "g" in knobs else "Add interactions"
+        remedy = "Raise g above 0" if "g" in parameters else "Add interactions"
         yield (
             f"{cannot} multiply the present input with the past. {remedy}, read ZZ too, or take "
             "an input range that is not symmetric about 1/2."

@@ -34,32 +34,38 @@ _SHOTS = 10_000
 
 
 def diagnose(
-    subject: Any,
+    subject: Reservoir | ReservoirEstimator,
     *,
     shots: int | None = None,
     input_range: tuple[float, float] | None = None,
     window: int | None = None,
-    backend: Any = None,
+    backend: Backend | str | None = None,
     member: int = 0,
     steps: int = 10_000,
     seed: int = 0,
 ) -> Diagnosis:
-    """Report on a reservoir's forgetting, capacity, chaos, no-go and shot noise, with advice.
+    """Measure a reservoir's forgetting, capacity, chaos and shot noise, and suggest changes.
 
-    It simulates a run on i.i.d. uniform inputs, and never uses a backend that costs money: a device
-    is rehearsed. Capacities are those of :func:`estimate_capacity`, which leaves out any too small
-    to tell from chance.
+    It simulates a run on i.i.d. uniform inputs. A device is simulated with its calibrated noise,
+    so no QPU time is used. Capacities come from :func:`estimate_capacity`, which counts those
+    indistinguishable from chance as 0.
 
     Args:
-        subject: A reservoir, or a fitted estimator, whose range and backend are then used.
-        shots: The budget for each Pauli string and row. Without one, 10,000 is shown for reference.
-        input_range: The range of the inputs. For a reservoir it is the estimators' (0.25, 0.75).
-        window: The rewinding protocol's window.
-        backend: Supplies the noise in place of the estimator's, and any shots or window that it
-            has. ``"direct"`` has no noise.
-        member: Which of several reservoirs side by side.
-        steps: The rows that are simulated.
-        seed: Picks the inputs and the shot noise.
+        subject: A reservoir, or a fitted estimator, whose input range and backend are then used.
+        shots: The shots for each Pauli string and row. By default the backend's, or else 10,000.
+        input_range: The range of the inputs. For a bare reservoir the default is (0.25, 0.75).
+        window: Compute each row from only this many last inputs (the rewinding protocol).
+        backend: Supplies the noise instead of the estimator's backend, and any shots or window
+            that it has. ``"direct"`` has no noise.
+        member: The index of the reservoir to diagnose, among parallel ones.
+        steps: The number of rows to simulate.
+        seed: The seed for the inputs and the shot noise.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> report = qrc.analysis.diagnose(qrc.SYKReservoir(2, g=0), steps=1000)
+        >>> report.features, report.no_go.applies
+        (6, True)
     """
     whole, index, fitted, place = _choose(subject, member)
     reservoir = whole.parts[index]
@@ -118,7 +124,7 @@ def diagnose(
 
 
 def _choose(subject: Any, member: int) -> tuple[Reservoir, int, FittedReservoir | None, str]:
-    """Return a reservoir, the part to diagnose, what an estimator fitted, and words for it."""
+    """Return a reservoir, the part to diagnose, its fitted form if any, and a title suffix."""
     wholes: list[tuple[Reservoir, FittedReservoir | None]]
     if isinstance(subject, ReservoirEstimator):
         check_is_fitted(subject)
@@ -138,7 +144,7 @@ def _choose(subject: Any, member: int) -> tuple[Reservoir, int, FittedReservoir 
 
 
 def _free_backend(backend: Backend, window: int | None) -> tuple[Backend, str]:
-    """Return a copy that costs nothing and takes no shots, and its noise in words."""
+    """Return a simulator for this backend without shot noise, and a description of its noise."""
     name = type(backend).__name__
     if backend.costs_money:
         if not hasattr(backend, "rehearsal"):

@@ -12,7 +12,7 @@ from ..theory.free import NoGo
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
-    """What :func:`diagnose` found. It prints as a report, and shows as a table in a notebook.
+    """The result of :func:`diagnose`. It prints as a report, and shows as a table in a notebook.
 
     Attributes:
         title: Names the reservoir.
@@ -29,7 +29,7 @@ class Diagnosis:
         no_go: Whether the no-go theorem applies.
         features: The number of features.
         independent_features: The rank of their covariance.
-        surviving_features: The directions in which they vary more than their shot noise does.
+        surviving_features: The number of feature combinations with more signal than shot noise.
         advice: What to change.
     """
 
@@ -61,7 +61,7 @@ class Diagnosis:
 
     @property
     def reach(self) -> int:
-        """The oldest input of which a readout recovers half the variance; -1 if there is none."""
+        """The longest lag that a readout reconstructs with ``R² ≥ 0.5``; -1 if there is none."""
         return _reach(self.capacity)
 
     def __repr__(self) -> str:

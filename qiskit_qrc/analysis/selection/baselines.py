@@ -134,7 +134,7 @@ class Baselines:
 
     @property
     def _changes(self) -> list[bool]:
-        """A forecast may be made from changes, so that a trend is no handicap."""
+        """Whether to try differencing, which removes a trend. It applies only to forecasts."""
         return [False] if self.present is None else [False, True]
 
 

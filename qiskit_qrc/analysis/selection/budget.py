@@ -1,4 +1,4 @@
-"""The shots that a QPU budget buys for a model, from plans that submit nothing."""
+"""The number of shots that fit a QPU budget, computed without submitting jobs."""
 
 import itertools
 import math
@@ -29,13 +29,13 @@ _SECANTS = 4
 
 
 class Price(NamedTuple):
-    """What a model gets for the budget.
+    """A model's shots and cost within the budget.
 
     Attributes:
-        shots: The most that fit, or 0 if the model is left out.
+        shots: The largest number that fits, or 0 if the model is skipped.
         qpu_seconds: The estimate for the fit and the test rows at those shots.
-        signal: That of its plan; NaN if the device cannot run the model.
-        left_out: Why it is left out, or an empty string.
+        signal: The ``signal`` of its plan; NaN if the device cannot run the model.
+        left_out: Why it is skipped, or an empty string.
         runs: Whether the device could run it on a larger budget.
     """
 
@@ -48,12 +48,12 @@ class Price(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class QPUBudget:
-    """A device and its seconds, which must cover a fit on the task's rows and later test rows.
+    """A device and a QPU time budget for one fit and one prediction on test rows.
 
     Attributes:
         hardware: The backend, whose ``max_qpu_seconds`` is the budget.
         task: The training rows.
-        test: Made-up rows of the task's inputs, which stand for the test rows.
+        test: Synthetic inputs that substitute for the test rows in cost estimates.
     """
 
     hardware: HardwareBackend
@@ -77,7 +77,7 @@ class QPUBudget:
             raise ValueError(
                 f"test_rows must be a number of rows or a share in [0, 1), got {test_rows!r}."
             )
-        # Mirrored, so that they join on, and blurred, since repeated training rows would be free.
+        # Mirrored for continuity, and jittered, since repeats of training rows cost nothing.
         inputs = task.inputs
         test = np.pad(inputs, ((0, count), (0, 0)), "symmetric")[len(inputs) :]
         test = test + np.random.default_rng(0).normal(0, 1e-3 * inputs.std(axis=0), test.shape)
@@ -86,8 +86,8 @@ class QPUBudget:
     def price(self, model: Any) -> Price:
         """Return the shots that a model on a ``HardwareBackend`` can afford, or why it has none.
 
-        The least time limits of all its jobs must fit together, so the test rows can still be
-        paid for if the fit is charged more than its estimate.
+        The sum of its jobs' minimum time limits must fit, so that the test rows can still run
+        if the fit is charged more than its estimate.
         """
         hardware = model.backend
         try:
@@ -122,7 +122,7 @@ class QPUBudget:
         return Price(signal=signal, left_out=reason)
 
     def _plan(self, model: Any, shots: int) -> ExperimentPlan:
-        """Plan the fit and the test rows. With nothing to spare, each job gets its least limit."""
+        """Plan the fit and the test rows. A zero budget gives each job its minimum time limit."""
         hardware: HardwareBackend = clone(model.backend).set_params(shots=shots, max_qpu_seconds=0)
         then = self._run_test_rows if len(self.test) else None
         return hardware.plan(model, *self.task.arguments, then=then)
@@ -136,10 +136,10 @@ class QPUBudget:
 
 
 def most_shots(load: Callable[[int], float]) -> int:
-    """Return nearly the most shots whose ``load`` is at most 1, or 0 if there are none.
+    """Return nearly the largest number of shots with ``load(shots) <= 1``, or 0 if there is none.
 
-    The load is the share of the budget that they take. It is costly to find, and affine in the
-    shots, apart from the steps that jobs and whole seconds add.
+    ``load`` is the fraction of the budget used. It is slow to evaluate, and affine apart from
+    rounding to whole jobs and seconds, so secant steps are tried before bisection.
     """
     fits, fails, shots, first = 0, MOST_SHOTS + 1, _FIRST_SHOTS, load(_FIRST_SHOTS)
     for tries in itertools.count():

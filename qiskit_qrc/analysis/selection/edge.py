@@ -22,13 +22,13 @@ _COUPLINGS = (0.0, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 10.0)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EdgeOfChaos:
-    """What :func:`find_edge_of_chaos` found.
+    """The result of :func:`find_edge_of_chaos`.
 
     Attributes:
         g: The coupling with the best mean performance over the draws.
         performance: That mean.
         reservoir: The best draw at that coupling.
-        table: ``g``, ``seed`` and ``performance`` for each solve.
+        table: ``g``, ``seed`` and ``performance`` for each reservoir tried.
     """
 
     g: float
@@ -62,18 +62,24 @@ def find_edge_of_chaos(
     The couplings are swept, and then the two geometric midpoints beside the best of them.
 
     Args:
-        target: What is learned, as a function of the inputs that the backend sees.
+        target: The function to learn, of the inputs after scaling to ``input_range``.
         reservoir: A member of a family with ``g`` and ``seed``. Its other settings are kept.
             ``None`` is ``SYKReservoir(5)``.
         couplings: The values of ``g`` to begin with.
         draws: Performance is averaged over this many seeds, counted from the reservoir's own.
-        ridge: The raw penalty.
+        ridge: The penalty added to the features' covariance.
         input_range: Inputs are i.i.d. and uniform on this. The default is the estimators';
             ``None`` is the paper's [0, 1].
         shots: Measurements of each Pauli string for each row; ``None`` is exact values.
-        window: The rewinding protocol's window.
+        window: Compute each row from only this many last inputs (the rewinding protocol).
         n_jobs: The number of workers.
-        folder: Where solves are kept, so that an interrupted search resumes.
+        folder: Where results are saved, so that an interrupted search resumes.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> target, family = qrc.targets.centered_product(1), qrc.SYKReservoir(3)
+        >>> qrc.analysis.find_edge_of_chaos(target, family, couplings=[0, 0.5], draws=1).g
+        0.5
     """
     reservoir = SYKReservoir(5) if reservoir is None else reservoir
     if not isinstance(target, Target):
@@ -115,7 +121,7 @@ def find_edge_of_chaos(
 
 
 def uniform_law(input_range: Any) -> InputLaw:
-    """Return the uniform law on ``(low, high)``; ``None`` is [0, 1]."""
+    """Return the uniform distribution on ``(low, high)``; ``None`` is [0, 1]."""
     if input_range is None:
         return InputLaw.of()
     if as_floats("input_range", input_range).shape == (2,):

@@ -1,4 +1,4 @@
-"""One call that tunes a regressor or a forecaster."""
+"""Hyperparameter search for a regressor or a forecaster."""
 
 import os
 import warnings
@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from qiskit.providers import BackendV2
 from sklearn.base import clone
 
 from ..._checks import check_integer, check_real
@@ -31,7 +33,7 @@ from .task import Task
 COUPLINGS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 2.0)
 _TIME_FACTORS = (0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
 _INPUT_RANGES = ((0.45, 0.55), (0.375, 0.625), (0.25, 0.75), (0.1, 0.9), (0.0, 1.0), (0.05, 0.5))
-#: A trial tries no ``delays`` that give its readout more features than this.
+#: Values of ``delays`` that give the readout more features than this are skipped.
 _MOST_DELAYED_FEATURES = 800
 #: What a trial on a device reports beside its score.
 _PRICE_COLUMNS = ["parts", "shots", "qpu_seconds", "signal", "left_out"]
@@ -39,18 +41,18 @@ _PRICE_COLUMNS = ["parts", "shots", "qpu_seconds", "signal", "left_out"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
-    """What :func:`tune` found.
+    """The result of :func:`tune`.
 
     Attributes:
         best_estimator: A copy of the estimator with the best settings, fitted on all the rows.
-            For a device it is not fitted, since that would spend the budget.
+            For a device it is not fitted, since that would use QPU time.
         best_params: Those settings, for ``set_params``.
-        best_score: Their validation NMSE. It is the least of many, so test rows will score worse.
-        start_score: The validation NMSE of the estimator as it came, at its best penalty.
-            It is NaN if that trial was left out.
-        table: The settings, ``ridge`` and ``nmse`` of each trial, the best first. For a device,
-            also its ``parts``, ``shots``, ``qpu_seconds`` and ``signal``, and why it was
-            ``left_out``.
+        best_score: Their validation NMSE. As the minimum of many, it is optimistic.
+        start_score: The validation NMSE of the original estimator at its best penalty, or NaN if
+            it cannot run within the budget.
+        table: The settings, ``ridge`` and ``nmse`` of each trial, best first. For a device, also
+            ``parts`` (parallel reservoirs), ``shots``, ``qpu_seconds``, ``signal``, and
+            ``left_out`` (why a trial was skipped).
     """
 
     best_estimator: Any
@@ -68,9 +70,9 @@ class Tuning:
 
 
 def tune(
-    estimator: Any,
-    X: Any,
-    y: Any = None,
+    estimator: ReservoirRegressor | ReservoirForecaster,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     space: Mapping[str, Sequence[Any]] | None = None,
     trials: int = 40,
@@ -78,44 +80,51 @@ def tune(
     validation: float = 0.3,
     splits: int = 3,
     horizon: int = 1,
-    exog: Any = None,
-    device: Any = None,
+    exog: ArrayLike | None = None,
+    device: BackendV2 | None = None,
     qpu_seconds: float | None = None,
     test_rows: float = 0.25,
     n_jobs: int | None = None,
     folder: str | os.PathLike[str] | None = None,
 ) -> Tuning:
-    """Choose ``g``, ``time``, input range, input qubits, draw and penalty on chronological splits.
+    """Choose ``g``, ``time``, input range, input qubits, seed and ridge penalty by validation.
 
-    Each trial runs the reservoir once for all penalties. The estimator's own settings are a trial
-    too, and it is not changed. Keep test rows out of ``X``.
+    Trials are scored on the last rows of ``X``, so leave test rows out of it. The estimator's own
+    settings are the first trial, and the estimator is not modified.
 
-    For a device, each trial runs on its rehearsal at the shots that the budget buys, and nothing is
-    submitted. The default space then has streaming or a window, ``delays`` and the number of parts.
-    Shallow families replace a reservoir that is ``None``, or that the device cannot run.
+    With a device, each trial is simulated with the device's noise and as many shots as the budget
+    allows; no job is submitted. The default space then includes streaming or a window, ``delays``
+    and the number of parallel reservoirs. If the reservoir is ``None`` or cannot run on the
+    device, shallow circuits are tried instead.
 
     Args:
-        estimator: A ``ReservoirRegressor`` or ``ReservoirForecaster`` on a ``HardwareBackend``
-            or on a backend that costs no money. A simulator's shots, noise and window are kept.
-            Trials of the Aer backend run on the direct one, which gives the same numbers.
+        estimator: The model, on a simulator or a ``HardwareBackend``. A simulator's shots, noise
+            and window are kept. Trials for Aer run on the equivalent direct backend.
         X: The regressor's inputs, or the forecaster's series.
         y: The regressor's targets.
-        space: ``{parameter: values}`` in place of the default space, with the names of
+        space: ``{parameter: values}`` to search instead of the default space, with the names of
             ``set_params``. A ``"ridge"`` entry replaces the default penalties.
-        trials: The most points of the space to run. A larger space gets a Bayesian search.
-        draws: How many values of the reservoir's ``seed`` to try at the best point; 1 keeps it.
-        validation: The last rows, as a count or a share, on which settings are scored.
-        splits: The validation rows are cut into this many blocks, each predicted by a readout that
-            was fitted on all the rows before it. A forecaster is instead fitted once, choosing its
-            own penalty, and backtested on them.
+        trials: The maximum number of points to run. A larger space uses Bayesian optimisation.
+        draws: How many reservoir seeds to try at the best point; 1 keeps the seed.
+        validation: The number or fraction of last rows on which trials are scored.
+        splits: The number of validation blocks. Each is predicted by a readout fitted on all
+            earlier rows. A forecaster is instead fitted once, with its own penalty, and backtested.
         horizon: A forecaster is scored on forecasts of 1 to this many steps.
         exog: A forecaster's exogenous channels.
-        device: A fake device to tune for, in place of the estimator's backend. For a real one, give
+        device: A fake device to tune for, instead of the estimator's backend. For a real one, give
             the estimator a ``HardwareBackend`` with a store.
-        qpu_seconds: The budget on the device; by default the backend's ``max_qpu_seconds``.
-        test_rows: The later rows that the budget must also cover, as a count or a share of ``X``.
+        qpu_seconds: The QPU budget; by default the backend's ``max_qpu_seconds``.
+        test_rows: Further rows that the budget must cover, as a count or a fraction of ``X``.
         n_jobs: The number of workers. The result does not depend on it.
-        folder: Where trials are kept, so that an interrupted search resumes.
+        folder: Where trials are saved, so that an interrupted search resumes.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> X, y = qrc.datasets.narma(300, order=2)
+        >>> model = qrc.ReservoirRegressor(qrc.SYKReservoir(3), backend="direct")
+        >>> tuning = qrc.analysis.tune(model, X, y, space={"reservoir__g": [0.1, 1]}, draws=1)
+        >>> len(tuning.table), tuning.best_score <= tuning.start_score
+        (3, True)
     """
     if not isinstance(estimator, ReservoirRegressor | ReservoirForecaster):
         raise ValueError(
@@ -217,7 +226,7 @@ def _rehearse(
 ) -> pd.DataFrame:
     """Do :func:`evaluate` on the device's rehearsal, at the shots that each point can afford.
 
-    Prices are found in this process, so that no worker and no folder gets the device.
+    Costs are computed in this process, so the device is never sent to a worker or hashed.
     """
     rows: list[dict[str, Any]] = []
     rehearsed = []
@@ -244,7 +253,7 @@ def _without_backend(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_for_device(model: Any, settings: Mapping[str, Any]) -> None:
-    """Refuse settings that are wrong whatever the device can run."""
+    """Raise ``ValueError`` for settings that are invalid on any device."""
     if taken := {"backend", "backend__shots", "backend__max_qpu_seconds"} & set(settings):
         raise ValueError(
             f"space cannot vary {taken.pop()} on a device: each trial gets the shots that the one "
@@ -311,7 +320,7 @@ def _with(model: Any, settings: Mapping[str, Any]) -> Any:
 
 
 def _simulated(model: Any, settings: Mapping[str, Any]) -> Any:
-    """Return the model with these settings, on a backend that is fast and repeats its numbers."""
+    """Return the model with these settings, on a fast, seeded simulator."""
     model = _with(model, settings)
     for each in _members(model.reservoir):
         each.validate()
@@ -372,7 +381,7 @@ def _score_forecaster(
 
 @contextmanager
 def without_repeated_warnings() -> Iterator[None]:
-    """Keep trials from naming the data's codes again, or a harm that their score shows."""
+    """Silence warnings that each trial would repeat, or whose effect its score already shows."""
     with warnings.catch_warnings():
         harms = ".* left what it saw in training|The forecast fell below zero"
         warnings.filterwarnings("ignore", f"{harms}|.* a code for a missing value")

@@ -1,4 +1,4 @@
-"""Which draw of a reservoir deserves the QPU time."""
+"""Ranking of candidate reservoirs by their exact performance."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -43,10 +43,10 @@ def rank_reservoirs(
             Several targets are averaged.
         draws: Try each candidate with the seeds ``range(draws)``.
         grid: Further parameters to try, such as ``{"g": [0.3, 0.5]}``.
-        window: The window of the real run.
-        shots: The shots of the real run. They change the order, so give them.
-        input_range: The estimator's, onto which the inputs' range is mapped. ``None`` leaves them.
-        distribution: The law of the inputs before that, uniform on [0, 1] by default. It may be
+        window: The window of the planned run.
+        shots: The shots of the planned run. They affect the ranking.
+        input_range: The range that inputs are scaled to, as in an estimator; ``None`` is unscaled.
+        distribution: The input distribution before scaling; uniform on [0, 1] by default. It may be
             the training series itself, whose values then count as equally likely.
         ridge: The readout's penalty. Shot noise already acts as one.
         noise: A one-qubit channel on every qubit after each step, as in ``ExactMoments``.
@@ -58,6 +58,13 @@ def rank_reservoirs(
     Returns:
         A row for each reservoir, the best first: ``candidate`` (its index), the parameters that
         were varied, ``performance``, and the ``reservoir`` itself.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> candidates = [qrc.SYKReservoir(3, g=0), qrc.SYKReservoir(3, g=0.5)]
+        >>> table = qrc.analysis.rank_reservoirs(candidates, qrc.targets.centered_product(1))
+        >>> table["candidate"].tolist()
+        [1, 0]
     """
     reservoirs = list(candidates) if isinstance(candidates, Sequence) else [candidates]
     targets = list(target) if isinstance(target, Sequence) else [target]

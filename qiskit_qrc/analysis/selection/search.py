@@ -93,7 +93,7 @@ def search(
 
 
 def _places(sizes: list[int]) -> NDArray[np.int_]:
-    """Return the grid's points, as the place of each one's value in each list."""
+    """Return the grid's points, as an index into each list of values."""
     count = math.prod(sizes)
     if count <= _MOST_POINTS:
         return np.indices(sizes).reshape(len(sizes), count).T
@@ -103,7 +103,7 @@ def _places(sizes: list[int]) -> NDArray[np.int_]:
 
 
 def _coordinates(values: Sequence[Any]) -> RealArray:
-    """Place values in a unit cube: numbers by rank, ranges by centre and width, others apart."""
+    """Embed values in a unit cube: numbers by rank, ranges by centre and width, others one-hot."""
     if all(isinstance(value, Real) for value in values):
         ranks = rankdata(np.array(values, dtype=float))[:, None]
     elif all(
@@ -118,10 +118,10 @@ def _coordinates(values: Sequence[Any]) -> RealArray:
 
 
 def _propose(coordinates: RealArray, tried: list[int], errors: RealArray, count: int) -> list[int]:
-    """Return the untried points with the lowest optimistic error, spread apart."""
+    """Return ``count`` untried points with the lowest confidence bounds on the log error."""
     worst = errors[np.isfinite(errors)].max(initial=1)  # for the trials that have no score
     logs = np.log(np.clip(np.nan_to_num(errors, nan=worst), 1e-16, 1e16))
-    # How bad the failures are does not matter, and would hide the shape near the best.
+    # Clip the worst errors, which would otherwise dominate the fit.
     logs = np.minimum(logs, np.quantile(logs, 0.75))
     logs = (logs - logs.mean()) / (logs.std() or 1)
     kernel = ConstantKernel(1, (0.2, 5)) * Matern(np.ones(coordinates.shape[1]), (0.3, 4), nu=2.5)
@@ -132,8 +132,8 @@ def _propose(coordinates: RealArray, tried: list[int], errors: RealArray, count:
         for _ in range(count):
             model = GaussianProcessRegressor(kernel, optimizer=None).fit(coordinates[rows], logs)
             mean, spread = model.predict(coordinates, return_std=True)
-            hope = mean - 1.5 * spread
-            hope[rows] = np.inf
-            rows.append(int(np.argmin(hope.round(8))))
+            lower_bound = mean - 1.5 * spread
+            lower_bound[rows] = np.inf
+            rows.append(int(np.argmin(lower_bound.round(8))))
             logs = np.append(logs, mean[rows[-1]])
     return rows[len(tried) :]

@@ -1,4 +1,4 @@
-"""What is worth trying on a device: shallow reservoirs side by side, streamed or rewound."""
+"""The default search space for a device: parallel shallow circuits, streamed or windowed."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,11 +10,11 @@ from ...reservoirs import BrickworkReservoir, ParallelReservoir, Reservoir, Stre
 from ...reservoirs.defaults import or_default
 from .ranking import shared_parameters
 
-#: The feature rows that a readout may see.
+#: The values of ``delays`` to try.
 DELAYS = (1, 2, 4, 8, 12)
 _WINDOWS = (3, 6)
 _COUPLINGS = (0.25, 0.5, 1.0, 2.0)
-#: A narrower range would sink the inputs' signal below the shot noise.
+#: With a narrower range, the signal would be smaller than the shot noise.
 _INPUT_RANGES = ((0.25, 0.75), (0.1, 0.9), (0.0, 1.0), (0.05, 0.5))
 #: The parts of a trial in the search, and the other numbers that are tried at its best point.
 _SEARCHED_PARTS, _PARTS = 4, (1, 8, 16)
@@ -41,9 +41,9 @@ def shallow_space(reservoirs: list[ParallelReservoir]) -> dict[str, list[Any]]:
 
 
 def device_space(parts: Sequence[Reservoir], scaled: bool) -> dict[Any, list[Any]]:
-    """Return the ways for a device to read these parts, and the input ranges if it is ``scaled``.
+    """Return the windows and observables to search, and input ranges if inputs are ``scaled``.
 
-    A stream can read only the qubits that it measures anyway, and a window all of them, so the
+    Streaming can read only the qubits that the step measures, while a window can read all, so the
     window and the observables vary together.
     """
     space: dict[Any, list[Any]] = {"input_range": list(_INPUT_RANGES)} if scaled else {}
@@ -57,7 +57,7 @@ def device_space(parts: Sequence[Reservoir], scaled: bool) -> dict[Any, list[Any
 
 
 def side_by_side(parts: Sequence[Reservoir]) -> list[dict[str, Any]]:
-    """Return the settings for other numbers of draws like the first part, if it has a seed."""
+    """Return settings with other numbers of parallel reservoirs: reseeded copies of the first."""
     first = parts[0]
     if "seed" not in first.get_params():
         return []

@@ -1,4 +1,4 @@
-"""Chronological splits, on which one set of features scores every penalty."""
+"""Chronological validation splits, which score all ridge penalties from one run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _FEWEST_ROWS = 10
 
 
 def held_out(name: str, size: Any, steps: int) -> int:
-    """Return the first of the last rows that ``size``, a count or a share, holds out."""
+    """Return the index of the first held-out row. ``size`` is a count or a fraction."""
     if isinstance(size, Integral):
         count = check_integer(name, size, 2)
     elif isinstance(size, Real) and 0 < float(size) < 1:

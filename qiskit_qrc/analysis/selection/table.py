@@ -1,10 +1,11 @@
-"""One table of a model and its classical rivals."""
+"""Comparison of models with classical baselines."""
 
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.pipeline import Pipeline
 
@@ -18,21 +19,21 @@ _BASELINES = ("persistence", "ridge on lags", "polynomial ridge", "echo state ne
 
 
 def compare(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator | Mapping[str, BaseEstimator],
+    X: ArrayLike,
+    y: ArrayLike | None = None,
     *,
     test: float = 0.25,
     validation: float = 0.3,
     splits: int = 3,
     horizon: int = 1,
-    exog: Any = None,
+    exog: ArrayLike | None = None,
     units: int | None = None,
     trials: int = 40,
     seed: int = 0,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
-    """Score a model beside persistence, a ridge on lags, a polynomial ridge and an ESN.
+    """Score a model against persistence, linear and polynomial ridge, and an echo state network.
 
     A copy of the model is fitted on the rows before the test rows. The baselines are tuned and
     fitted on those same rows. The echo state network needs the extra ``compare``, and is left out
@@ -42,20 +43,27 @@ def compare(
         model: A ``ReservoirForecaster``, any scikit-learn regressor, or a dict of either by name.
         X: A regressor's inputs, or a forecaster's series.
         y: A regressor's targets.
-        test: The last rows, as a count or a share, on which all are scored.
-        validation: Of the rows before those, the last, on which the baselines are tuned.
+        test: The number or fraction of last rows on which all models are scored.
+        validation: The number or fraction of the remaining rows used to tune the baselines.
         splits: The number of validation blocks, as in :func:`tune`.
         horizon: A forecaster is scored on forecasts of 1 to this many steps, from every origin.
         exog: A forecaster's exogenous channels.
         units: The size of the echo state network; 0 leaves it out. ``None`` is the largest number
             of features among the models.
-        trials: The settings of the network to try, by the search that :func:`tune` uses.
-        seed: Draws the network.
+        trials: How many settings of the network to try, with :func:`tune`'s search.
+        seed: The seed of the network's random weights.
         n_jobs: The number of workers that tune the baselines.
 
     Returns:
         A row for each model, the best first, with the test ``nmse`` (averaged over the targets)
         and ``rmse``, its number of ``features``, whether it is a ``baseline``, and ``settings``.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> X, y = qrc.datasets.narma(100, order=2)
+        >>> model = qrc.ReservoirRegressor(qrc.SYKReservoir(2), backend="direct")
+        >>> sorted(qrc.analysis.compare(model, X, y, units=0).index)
+        ['ReservoirRegressor', 'persistence', 'polynomial ridge', 'ridge on lags']
     """
     models = _named(model)
     task = Task.read(next(iter(models.values())), X, y, exog, horizon)

@@ -16,8 +16,8 @@ from ...series.ranges import LEFT_OUT, SeenValues, shadow_of
 from ...series.tables import Rows, as_pandas, paired, read_rows
 from .splits import held_out
 
-#: The rows after a code for a missing value that are not scored: the longest lag of a baseline.
-_SHADOW = 64
+#: How many rows after a missing-value code (such as -999) are not scored: a baseline's longest lag.
+_ROWS_AFTER_MISSING = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +74,8 @@ class Task:
                 if isinstance(X, pd.DataFrame | pd.Series)
                 else read_rows("X", X).values
             )
-            used = ~(shadow_of(rows.coded, _SHADOW) | beside.coded)
-            bridged = _holding(table, rows), None
+            used = ~(shadow_of(rows.coded, _ROWS_AFTER_MISSING) | beside.coded)
+            bridged = _with_values(table, rows), None
             return cls(rows.values, beside.values, used, 0, (table, other), bridged)
         if len(rows) <= horizon:
             raise ValueError(f"horizon={horizon} needs more than the series' {len(rows)} rows.")
@@ -87,12 +87,12 @@ class Task:
             np.hstack([rows.values[:-horizon], beside.values[horizon:]]),
             ahead.reshape(len(ahead), -1),
             ~(
-                shadow_of(coded, _SHADOW)[:-horizon]
+                shadow_of(coded, _ROWS_AFTER_MISSING)[:-horizon]
                 | sliding_window_view(coded[1:], horizon).any(1)
             ),
             horizon,
             (X, other),
-            (_holding(X, rows), _holding(other, beside)),
+            (_with_values(X, rows), _with_values(other, beside)),
         )
 
     def split(self, name: str, size: Any) -> tuple[int, int]:
@@ -140,7 +140,7 @@ def _read(model: Any, name: str, data: Any) -> Rows:
     return SeenValues.none(rows.values.shape[1]).screen(name, [rows], codes, LEFT_OUT)[0]
 
 
-def _holding(data: Any, rows: Rows) -> Any:
+def _with_values(data: Any, rows: Rows) -> Any:
     """Return ``data`` with the values of ``rows``, if any code was replaced in them."""
     if not rows.coded.any():
         return data

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from ..._checks import as_floats, check_integer, check_real, name_rows
@@ -15,11 +16,24 @@ from .store import FAILURE
 def mean_interval(
     table: pd.DataFrame, by: str | Sequence[str], value: str = "value", *, confidence: float = 0.95
 ) -> pd.DataFrame:
-    """Return the ``mean`` of a column in each group, with its Student-t interval.
+    """Return the mean of a column in each group, with its Student's t confidence interval.
 
-    The other columns are those of ``by``, ``standard_error``, ``low`` and ``high``. A group with
-    one row has no interval. For a sweep with ``allow_missing``, ``draws`` counts the rows that the
-    mean is over, and ``missing`` the draws that had no answer. Any other NaN is refused.
+    Args:
+        table: The result of :func:`sweep`, or any table with one row per draw.
+        by: The columns that define the groups.
+        value: The column to average. NaN is an error, except at points recorded as failed.
+        confidence: The confidence level.
+
+    Returns:
+        The ``by`` columns, ``mean``, ``standard_error``, ``low`` and ``high``. A group of one row
+        has no interval. After ``allow_missing``, also the counts ``draws`` (used) and ``missing``.
+
+    Examples:
+        >>> from qiskit_qrc import analysis
+        >>> table = analysis.sweep(lambda x, seed: x + seed, {"x": [10]}, draws=3)
+        >>> analysis.mean_interval(table, "x").round(2)
+            x  mean  standard_error   low   high
+        0  10  11.0            0.58  8.52  13.48
     """
     keys = list(by) if pd.api.types.is_list_like(by) else [by]
     if not keys:
@@ -72,21 +86,27 @@ def _failed(table: pd.DataFrame) -> np.ndarray:
 
 
 def bootstrap_interval(
-    draws: Any,
+    draws: ArrayLike,
     statistic: Callable[[RealArray], Any] = np.asarray,
     *,
     resamples: int = 2000,
     confidence: float = 0.95,
     seed: int = 0,
 ) -> tuple[Any, Any, Any]:
-    """Return a statistic of the mean over draws, and the ends of its percentile interval.
+    """Return ``(estimate, low, high)``: a function of the mean, and its bootstrap interval.
 
     Args:
         draws: An array with a row for each draw. Rows are resampled whole.
         statistic: Takes the mean row, and returns a number or an array. By default, the mean.
         resamples: The number of bootstrap replicates.
-        confidence: The interval's level.
-        seed: Picks the replicates.
+        confidence: The confidence level.
+        seed: The seed for resampling.
+
+    Examples:
+        >>> from qiskit_qrc import analysis
+        >>> mean, low, high = analysis.bootstrap_interval([1, 2, 3, 4], resamples=200)
+        >>> print(mean, low < mean < high)
+        2.5 True
     """
     if not callable(statistic):
         raise ValueError(f"statistic must be a function of the mean row, got {statistic!r:.80}.")
@@ -112,10 +132,16 @@ def retention_ratios(table: pd.DataFrame, **options: Any) -> pd.DataFrame:
 def decorrelation_error(
     table: pd.DataFrame, *, resamples: int = 10_000, confidence: float = 0.95, seed: int = 0
 ) -> tuple[float, float, float]:
-    """Return ``ε = max_j |R_j - q|`` and an interval that holds for all lags at once (Eq. S100).
+    """Return ``(ε, low, high)`` for ``ε = max_j |R_j - q|`` (Eq. S100).
 
-    ``table`` is as for :func:`retention_ratios`, with each draw's :func:`gue_retention` in a
-    column of that name; ``q`` is their mean.
+    ``R_j`` are the :func:`retention_ratios`, and ``q`` is the mean :func:`gue_retention`. The
+    bootstrap interval holds for all lags simultaneously.
+
+    Args:
+        table: As for :func:`retention_ratios`, with each draw's ``gue_retention`` as a column.
+        resamples: The number of bootstrap replicates.
+        confidence: The confidence level.
+        seed: The seed for resampling.
     """
     _, sums = _sums(table, "gue_retention")
     gaps, result = _bootstrap(
@@ -127,7 +153,7 @@ def decorrelation_error(
 
 
 def _ratios(mean: RealArray) -> RealArray:
-    """Return ``I_(j+1) / I_j``. A difference that is already erased keeps nothing."""
+    """Return ``I_(j+1) / I_j``. It is 0 where ``I_j`` is 0."""
     return np.asarray(np.divide(mean[1], mean[0], out=np.zeros_like(mean[0]), where=mean[0] > 0))
 
 

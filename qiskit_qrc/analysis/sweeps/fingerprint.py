@@ -1,7 +1,7 @@
-"""A hash of everything that a result may depend on, which is the same in every process.
+"""Stable hashes of functions and their arguments, which identify a sweep's saved points.
 
-``joblib.hash`` knows a function by its name alone and ignores the order of a dict, so it would
-take an edited function, or observables in another order, for the old ones.
+``joblib.hash`` identifies a function by name and ignores the order of a dict, so it would miss an
+edited function, or reordered observables.
 """
 
 import copyreg
@@ -59,7 +59,7 @@ _COUNTED_NAME = re.compile(r"circuit-\d+(-\d+)?")
 
 @cache
 def library_versions() -> list[Any]:
-    """Return the dependencies' versions and this library's source, which a clone may edit."""
+    """Return the dependencies' versions and a hash of this library's source code."""
     versions = [[d.version for d in metadata.distributions(name=name)] for name in _DEPENDENCIES]
     source = [path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))]
     return [sys.version_info[:2], versions, fingerprint(source)]
@@ -75,10 +75,10 @@ def changed_configuration() -> list[tuple[str, Any]]:
 
 
 def fingerprint(value: Any) -> str:
-    """Return a hash of ``value``.
+    """Return a hash of ``value`` that is the same in every process.
 
-    Functions and classes of installed libraries count by name and version. The user's own count
-    by their code and by all that it refers to. Qiskit's parameters count by name.
+    Functions and classes of installed libraries are identified by name and version, the user's own
+    by their code and everything it refers to, and Qiskit parameters by name.
     """
     return _digest(value, {}).hex()[:KEY_LENGTH]
 
@@ -119,7 +119,7 @@ def _parts(value: Any) -> Any:
         )
     if (parts := _qiskit_parts(value)) is not None:
         return parts
-    if value is check_random_state(None):  # NumPy's global generator, which SciPy's laws hold
+    if value is check_random_state(None):  # NumPy's global generator, held by SciPy distributions
         return ()
     if isinstance(value, ModuleType):
         if _is_library(value.__name__):

@@ -1,4 +1,4 @@
-"""One function over a grid of parameters and random draws."""
+"""Evaluate a function over a grid of parameters and random seeds."""
 
 import copy
 import os
@@ -33,31 +33,40 @@ def sweep(
     folder: str | os.PathLike[str] | None = None,
     allow_missing: bool | type[Exception] | Sequence[type[Exception]] = False,
 ) -> pd.DataFrame:
-    """Call ``function(**point, **fixed)`` at each point of a grid, and return a tidy table.
+    """Call ``function(**point, **fixed)`` at each point of a grid, and tabulate the results.
 
-    Each call gets its own copy of the arguments and one BLAS thread, so the numbers are the same
-    to the last bit for any ``n_jobs``.
+    Each call gets its own copy of the arguments, one BLAS thread and the caller's scikit-learn
+    configuration, so the table is bit-for-bit the same for any ``n_jobs``.
 
     Args:
         function: Returns a number (the column ``value``), a dict (one row), or a list of dicts or
-            a ``DataFrame`` (several rows). It takes any randomness from ``seed``.
+            a ``DataFrame`` (several rows). It should take all its randomness from ``seed``.
         grid: A dict of lists, or a list of such dicts, as for scikit-learn's ``ParameterGrid``.
-        fixed: Arguments that are the same at every point. They are not columns.
+        fixed: Arguments passed at every point. They are not columns.
         draws: Repeat each point with ``seed`` in ``range(draws)``.
-        n_jobs: The number of workers; -1 is one for each core. ``None`` is one, or what an
-            enclosing ``joblib.parallel_config`` says.
-        folder: Where each finished point is kept. A later sweep reuses it only if the point, the
-            fixed arguments, the function's code, the variables and functions that it refers to,
-            and the libraries' versions are all the same. Files that the function reads are not
-            looked at, so pass data in ``fixed``. :func:`read_sweep` opens all that it holds.
-        allow_missing: Record a point that has no answer, and go on. ``True`` allows
-            ``NoStationaryStateError``, ``ConvergenceError`` and ``PrecisionError``; or name the
-            classes of error. Any other error stops the sweep.
+        n_jobs: The number of workers; -1 is one per core. ``None`` is one, unless an enclosing
+            ``joblib.parallel_config`` sets it. That also selects the backend, such as Dask.
+        folder: Where each finished point is saved. A later sweep reuses it only if the point, the
+            fixed arguments, the function's code and all that it refers to, the library versions
+            and scikit-learn's configuration are unchanged. Files that the function reads are not
+            checked, so pass data in ``fixed``. :func:`read_sweep` loads a folder.
+        allow_missing: Exceptions to record in the table instead of raising: a class, a list of
+            classes, or ``True`` for ``NoStationaryStateError``, ``ConvergenceError`` and
+            ``PrecisionError``.
 
     Returns:
-        The point's columns, then the result's. Rows are in ``ParameterGrid``'s order, with the
-        draws of a point together. With ``allow_missing``, the column ``failure`` comes between the
-        two: a point with no answer has one row, with its error there and NaN for the results.
+        The grid's columns, then the results. Rows are in ``ParameterGrid``'s order, with the draws
+        of a point together. With ``allow_missing``, the column ``failure`` comes between the two:
+        a failed point has one row, with its error there and NaN results.
+
+    Examples:
+        >>> from qiskit_qrc import analysis
+        >>> analysis.sweep(lambda x, seed: x + seed, {"x": [10, 20]}, draws=2)
+            x  seed  value
+        0  10     0     10
+        1  10     1     11
+        2  20     0     20
+        3  20     1     21
     """
     if not callable(function):
         raise ValueError(f"function must be callable, got {function!r:.80}.")

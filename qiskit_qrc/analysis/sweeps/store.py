@@ -18,7 +18,7 @@ from .fingerprint import KEY_LENGTH
 Rows: TypeAlias = list[dict[Any, Any]]
 
 FORMAT_VERSION = 3
-#: The column that says why a point has no answer. It stands between the points and the results.
+#: The column with a failed point's error. It comes between the grid's columns and the results.
 FAILURE = "failure"
 
 _DECODERS: dict[str, Callable[[Any], Any]] = {
@@ -32,7 +32,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
 
 
 class Failure(NamedTuple):
-    """A point with no answer: the name of the allowed class of error, and what the error said."""
+    """A failed point: the name of the allowed exception class, and the error message."""
 
     kind: str
     reason: str
@@ -42,7 +42,7 @@ Outcome: TypeAlias = Rows | Failure
 
 
 class Store:
-    """A folder of results under their settings' fingerprints. A file is whole or absent."""
+    """A folder with one file per result, named by its hash and written atomically."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         if not isinstance(folder, str | os.PathLike):
@@ -60,7 +60,7 @@ class Store:
     def save(
         self, key: str, outcome: Outcome, sweep: str, place: int, point: dict[str, Any]
     ) -> None:
-        """Store ``outcome`` under ``key``, with its sweep's name and its point in it."""
+        """Save ``outcome`` under ``key``, with the sweep's name and the point."""
         origin = [sweep, place, {"dict": [[name, _label(value)] for name, value in point.items()]}]
         rows, failure = ([], list(outcome)) if isinstance(outcome, Failure) else (outcome, None)
         contents = {"rows": _encode(rows), "origin": origin, "failure": failure}
@@ -83,15 +83,25 @@ class Store:
 
 
 def read_sweep(folder: str | os.PathLike[str]) -> pd.DataFrame:
-    """Return every result in a sweep's folder, whichever version of the library stored it.
+    """Load every result in a sweep's folder, whichever version of the library saved it.
 
-    Nothing is computed, so this also shows a sweep that is unfinished or still running.
+    Nothing is computed, so this also works on a sweep that is unfinished or still running.
+
+    Args:
+        folder: The ``folder`` that was given to :func:`sweep`.
 
     Returns:
-        The points' columns, then the results'. A grid value such as a reservoir is given as its
-        ``repr``. The index, ``sweep``, has a name for each combination of function, fixed arguments
-        and versions. Files of format 1 hold no points, and are indexed by their own names.
-        If a point has no answer, the column ``failure`` says why.
+        The grid's columns, ``failure`` if any point failed, and the results. A grid value such as
+        a reservoir appears as its ``repr``. The index, ``sweep``, identifies the function, fixed
+        arguments and versions. Format 1 files have no grid columns, and are indexed by file name.
+
+    Examples:
+        >>> import tempfile
+        >>> from qiskit_qrc import analysis
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = analysis.sweep(lambda x: x**2, {"x": [2, 3]}, folder=folder)
+        ...     analysis.read_sweep(folder)["value"].tolist()
+        [4, 9]
     """
     if not isinstance(folder, str | os.PathLike) or not Path(folder).expanduser().is_dir():
         raise ValueError(f"folder must be the folder of a sweep, got {folder!r:.80}.")
@@ -108,7 +118,7 @@ def tidy_table(results: list[tuple[dict[str, Any], Outcome]], failures: bool) ->
     names = [name for point, _ in results for name in point] + [FAILURE] * failures
     columns = dict.fromkeys([*names, *(name for row in table for name in row)])
     if failures and all(isinstance(outcome, Failure) for _, outcome in results):
-        columns["value"] = None  # no answer has shown what the function's columns are
+        columns["value"] = None  # every point failed, so the result columns are unknown
     return pd.DataFrame(table, columns=list(columns))
 
 
@@ -117,7 +127,7 @@ def _rows(outcome: Outcome) -> Rows:
 
 
 class _Stored(NamedTuple):
-    """A file's outcome, its sweep's name, and its place and point in that sweep."""
+    """A file's contents: the outcome, the sweep's name, and the point's index and values."""
 
     outcome: Outcome
     sweep: str

@@ -1,4 +1,4 @@
-"""How a weak interaction lifts the no-go: the coefficient of ``P = κ θ²`` (Eqs. 13 and S78)."""
+"""The coefficient of the performance ``P = κ θ²`` at a weak interaction ``θ`` (Eqs. 13, S78)."""
 
 from typing import Any
 
@@ -34,7 +34,12 @@ def activation_coefficient(
         window: The rewinding protocol's window, at least ``lag + 1``.
         interaction: ``H4``. For an ``SYKReservoir`` it defaults to that seed's quartic term.
         ridge: The readout's penalty, above 0.
-        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
+        distribution: The input distribution, as for :class:`~qiskit_qrc.ExactMoments`.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> qrc.analysis.activation_coefficient(qrc.SYKReservoir(3, g=0), lag=1, window=3) > 0
+        True
     """
     if not isinstance(reservoir, HamiltonianFamily):
         raise ValueError(f"reservoir must evolve under a Hamiltonian, got {reservoir!r:.80}.")

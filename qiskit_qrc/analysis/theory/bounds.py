@@ -1,8 +1,9 @@
-"""Upper bounds on performance (Lemmas S1 and S2, Theorem 1). Penalties are the raw ones."""
+"""Upper bounds on performance, which is 1 − NMSE (Lemmas S1 and S2, Theorem 1)."""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._checks import as_floats, check_real
 from ...backends import ExactMoments
@@ -13,10 +14,19 @@ from .free import check_fixed_evolution
 _ANY_STEP = "analysis.performance_bound takes any step."
 
 
-def ridge_envelope(signal: Any, ridge: float) -> Any:
+def ridge_envelope(signal: ArrayLike, ridge: float) -> Any:
     """Return ``f(r) = 1 - (λ / (λ + r))²`` for a number or an array ``r`` (Eq. S16).
 
     No ridge readout does better than ``f(‖c‖² / Var y)``, whatever the features' covariance is.
+
+    Args:
+        signal: ``r``: the squared norm of the feature-target covariance ``c``, over ``Var y``.
+        ridge: The penalty ``λ`` that is added to the features' covariance.
+
+    Examples:
+        >>> from qiskit_qrc import analysis
+        >>> print(analysis.ridge_envelope(1.0, ridge=1.0))
+        0.75
     """
     ridge, values = check_real("ridge", ridge, 0), _non_negative("signal", signal)
     share = np.divide(values, values + ridge, out=np.zeros_like(values), where=values > 0)
@@ -24,7 +34,19 @@ def ridge_envelope(signal: Any, ridge: float) -> Any:
 
 
 def performance_bound(moments: ExactMoments, target: Target, ridge: float = 1e-4) -> float:
-    """Return Lemma S1's bound on ``moments.performance(target, ridge)``."""
+    """Return Lemma S1's bound on ``moments.performance(target, ridge)``.
+
+    Args:
+        moments: The reservoir's exact moments.
+        target: The function of the inputs to learn.
+        ridge: The readout's penalty.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> moments, target = qrc.ExactMoments(qrc.SYKReservoir(3)), qrc.targets.delay(8)
+        >>> bool(moments.performance(target) <= qrc.analysis.performance_bound(moments, target))
+        True
+    """
     if not isinstance(moments, ExactMoments):
         raise ValueError(f"moments must be ExactMoments(reservoir), got {moments!r:.80}.")
     if (variance := moments.target_variance(target)) == 0:
@@ -32,10 +54,10 @@ def performance_bound(moments: ExactMoments, target: Target, ridge: float = 1e-4
     return float(ridge_envelope(np.sum(moments.cross_covariance(target) ** 2) / variance, ridge))
 
 
-def influence_bound(reservoir: Reservoir, influence: Any, ridge: float = 1e-4) -> Any:
+def influence_bound(reservoir: Reservoir, influence: ArrayLike, ridge: float = 1e-4) -> Any:
     """Return Lemma S2's bound on the innovation targets of one lag.
 
-    Those are the targets of which all other inputs together predict nothing (Eq. S11), such as
+    These are targets that cannot be predicted at all without that input (Eq. S11), such as
     ``u_(k-τ)`` and ``z_k z_(k-τ)``. A sum such as ``u_k + u_(k-τ)`` is not one.
 
     The lemma is for orthonormal observables. Others scale the influence by the largest eigenvalue
@@ -56,7 +78,7 @@ def influence_bound(reservoir: Reservoir, influence: Any, ridge: float = 1e-4) -
 def forgetting_bound(
     reservoir: Reservoir,
     first_influence: float,
-    lags: Any,
+    lags: ArrayLike,
     *,
     contraction: float | None = None,
     ridge: float = 1e-4,
@@ -72,7 +94,7 @@ def forgetting_bound(
         lags: A lag ``τ`` of at least 1, or an array of them.
         contraction: ``α``, the mean retention plus :func:`decorrelation_error`. It may be left
             out for a ``GUEReservoir`` with four or more memory qubits and ``time ≥ 2^(N/2)``, and
-            is then the theorem's limit, 1/2. Other reservoirs keep more.
+            is then the theorem's limit, 1/2. Other reservoirs forget more slowly.
         ridge: The readout's penalty.
     """
     steps = as_floats("lags", lags) - 1

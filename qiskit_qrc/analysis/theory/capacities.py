@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from ..._checks import check_integer, check_real, check_series
@@ -42,13 +43,13 @@ def capacity(
     """Return the exact information-processing capacity: the performance on orthogonal targets.
 
     The targets are products ``Π P_n(u_(k-lag))`` of the polynomials that are orthogonal for the
-    input law: Legendre's, for a uniform one. They are uncorrelated, so their capacities add up to
-    at most the number of independent features.
+    input distribution: Legendre's, for a uniform one. They are uncorrelated, so their capacities
+    add up to at most the number of independent features.
 
     Args:
         reservoir: A reservoir, or its ``ExactMoments`` for other inputs, shots, noise or a window.
         max_degree: The largest total degree.
-        max_lag: The oldest input, or a list with one for each degree. Lag 0 is the present.
+        max_lag: The longest lag, or a list with one for each degree. Lag 0 is the present.
         ridge: The readout's penalty.
         channels: How many of the moments' independent channels to count; by default all.
 
@@ -57,6 +58,12 @@ def capacity(
 
     Raises:
         PrecisionError: The features are too nearly dependent for so small a ridge.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> table = qrc.analysis.capacity(qrc.SYKReservoir(3), max_degree=2, max_lag=1)
+        >>> table["target"].tolist()
+        ['P1[k]', 'P1[k-1]', 'P2[k]', 'P1[k] P1[k-1]', 'P2[k-1]']
     """
     if channels is None:
         channels = reservoir.channels if isinstance(reservoir, ExactMoments) else 1
@@ -75,13 +82,24 @@ def capacity(
 def memory_capacity(
     reservoir: Reservoir | ExactMoments, *, max_lag: int = 30, ridge: float = 0.0
 ) -> pd.DataFrame:
-    """Return the exact performance on ``u_(k-lag)`` from lag 0 on: degree 1 of :func:`capacity`."""
+    """Return the exact performance on each past input ``u_(k-lag)``: degree 1 of :func:`capacity`.
+
+    Args:
+        reservoir: A reservoir, or its ``ExactMoments`` for other inputs, shots, noise or a window.
+        max_lag: The longest lag. Lag 0 is the present input.
+        ridge: The readout's penalty.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> qrc.analysis.memory_capacity(qrc.SYKReservoir(3), max_lag=2)["lag"].tolist()
+        [0, 1, 2]
+    """
     return capacity(reservoir, max_degree=1, max_lag=max_lag, ridge=ridge)
 
 
 def estimate_capacity(
-    features: Any,
-    inputs: Any,
+    features: ArrayLike,
+    inputs: ArrayLike,
     *,
     max_degree: int = 3,
     max_lag: int | Sequence[int] = 10,
@@ -91,22 +109,30 @@ def estimate_capacity(
     """Estimate :func:`capacity` from any features: of a device, or of a classical model.
 
     A least-squares fit of ``r`` features to ``T`` rows explains about ``r / T`` of any target by
-    chance. That share is taken off, and a fit that chance could give counts as 0.
+    chance. That is subtracted, and a fit that is not significant counts as 0.
 
     Args:
         features: Shape ``(steps, features)``; row k was read after input k.
-        inputs: The i.i.d. inputs, of any law, with shape ``(steps,)`` or ``(steps, channels)``.
-            Steps or channels that are plainly correlated are refused.
+        inputs: I.i.d. inputs of any distribution, as ``(steps,)`` or ``(steps, channels)``.
+            Significant correlation between steps or channels is an error.
         max_degree: The largest total degree.
-        max_lag: The oldest input, or a list with one for each degree.
+        max_lag: The longest lag, or a list with one for each degree.
         washout: The first rows to leave out. At least ``max_lag`` always are.
-        significance: About the probability that any target of the table passes by chance.
+        significance: The approximate probability of any false positive in the table.
 
     Returns:
         The columns of :func:`capacity`, then the fit's ``r_squared`` and its ``threshold``.
 
     Warns:
         RuntimeWarning: Directions of the features are lost to rounding, and their capacity too.
+
+    Examples:
+        >>> import numpy as np
+        >>> from qiskit_qrc import analysis
+        >>> u = np.random.default_rng(0).random(1000)
+        >>> table = analysis.estimate_capacity(np.roll(u, 1), u, max_degree=1, max_lag=2)
+        >>> table["capacity"].round(2).tolist()
+        [0.0, 1.0, 0.0]
     """
     features, inputs = check_series("features", features), check_series("inputs", inputs)
     if len(features) != len(inputs):

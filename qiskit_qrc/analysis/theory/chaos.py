@@ -39,7 +39,7 @@ def level_spacing_ratio(system: Any, *, symmetries: Sequence[Any] = ()) -> float
     ``SPACING_RATIOS``. Levels of different symmetry sectors do not repel, so gaps are taken within
     each sector, and degenerate levels count once.
 
-    These symmetries are found: all that are diagonal in Z, such as fermion parity and particle
+    These symmetries are detected: all that are diagonal in Z, such as fermion parity and particle
     number; the translations and reflections of a chain, a ladder or a rectangle that is numbered
     row by row, for spins or fermions; flipping all qubits, which includes particle-hole symmetry;
     the qubits' total spin; and the spin and the η pairing of a Hubbard chain.
@@ -47,6 +47,11 @@ def level_spacing_ratio(system: Any, *, symmetries: Sequence[Any] = ()) -> float
     Args:
         system: A reservoir or a Hamiltonian. A circuit's levels are the phases of its eigenvalues.
         symmetries: Further Hermitian operators that commute with it.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> round(qrc.analysis.level_spacing_ratio(qrc.GUEReservoir(7)), 1)
+        0.6
     """
     if isinstance(system, Reservoir) and not has_spectrum(system):
         raise ValueError(

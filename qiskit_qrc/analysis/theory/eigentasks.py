@@ -1,10 +1,10 @@
-"""The directions of the features by signal over shot noise (Hu et al., arXiv:2307.16083)."""
+"""Feature combinations ordered by signal-to-noise ratio (Hu et al., arXiv:2307.16083)."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._checks import as_floats, check_finite, check_integer, check_series
 from ..._resources import FEWER_FEATURES, require_memory
@@ -41,17 +41,17 @@ class Eigentasks:
     threshold: float = 0.0
 
     def capacity(self, shots: int) -> float:
-        """Return ``Σ shots ρ / (1 + shots ρ)``, the capacity that so many shots resolve.
+        """Return ``Σ shots ρ / (1 + shots ρ)``, the capacity at this number of shots.
 
         It is the total of :func:`capacity` over all degrees and lags. The constant is not counted.
         """
         return float(np.sum(1 - 1 / (1 + check_integer("shots", shots) * self.signal_to_noise)))
 
     def resolved(self, shots: int) -> int:
-        """Return the number of eigentasks with more signal than noise at so many shots."""
+        """Return the number of eigentasks with more signal than noise at this number of shots."""
         return int(np.sum(check_integer("shots", shots) * self.signal_to_noise > 1))
 
-    def transform(self, features: Any) -> RealArray:
+    def transform(self, features: ArrayLike) -> RealArray:
         """Return the eigentasks' values for features of shape ``(steps, features)``."""
         features = check_series("features", features)
         _check_width(features, len(self.mean))
@@ -63,7 +63,7 @@ class Eigentasks:
 
 
 def eigentasks(reservoir: Reservoir | ExactMoments) -> Eigentasks:
-    """Return the exact eigentasks for i.i.d. inputs. They serve every shot count.
+    """Return the exact eigentasks for i.i.d. inputs. They are the same for any number of shots.
 
     Args:
         reservoir: A reservoir, or its ``ExactMoments`` for other inputs, noise or a window.
@@ -80,11 +80,11 @@ def eigentasks(reservoir: Reservoir | ExactMoments) -> Eigentasks:
 
 
 def estimate_eigentasks(
-    features: Any, reservoir: Reservoir | None = None, *, shots: int, washout: int = 0
+    features: ArrayLike, reservoir: Reservoir | None = None, *, shots: int, washout: int = 0
 ) -> Eigentasks:
     """Estimate :func:`eigentasks` from features with finite shots, for any series of inputs.
 
-    The features' covariance is ``S + V / shots``, and the noise is taken off it. With few rows for
+    The features' covariance is ``S + V / shots``, and the noise is subtracted. With few rows for
     each feature, some directions of pure noise still look like signal, so a ratio that chance
     could give counts as 0. The capacity at more shots than were taken is therefore too low.
 
@@ -95,6 +95,15 @@ def estimate_eigentasks(
         reservoir: The one that gave the features, from whose observables ``V`` follows.
         shots: The shots of one run, times any ``copies``.
         washout: The first rows to leave out.
+
+    Examples:
+        >>> import numpy as np
+        >>> import qiskit_qrc as qrc
+        >>> reservoir, u = qrc.SYKReservoir(3), np.random.default_rng(0).random(500)
+        >>> features = qrc.DirectBackend(shots=1000, seed=0).run(reservoir, u).features
+        >>> tasks = qrc.analysis.estimate_eigentasks(features, reservoir, shots=1000)
+        >>> 1 < tasks.capacity(1000) < 15
+        True
     """
     shots, washout = check_integer("shots", shots), check_integer("washout", washout, 0)
     if reservoir is None:

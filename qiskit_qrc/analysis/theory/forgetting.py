@@ -21,7 +21,7 @@ from ...backends.moments.settings import is_noiseless, noisy_parts, simulator_fo
 from ...hamiltonians import as_hamiltonian, as_matrix
 from ...reservoirs import ParallelReservoir, Reservoir
 
-#: A random difference that has shrunk by this factor has no part that lasts.
+#: A random difference that has shrunk by this factor counts as forgotten.
 _FORGOTTEN = 1e-8
 _ECHO_HISTORIES = 4
 #: A difference of norm 1 that falls below this squared norm in one step has been erased.
@@ -31,11 +31,23 @@ _FADED = {"double": 1e-14, "single": 1e-6}
 
 
 def lag_influence(reservoir: Reservoir, max_lag: int = 10, **options: Any) -> pd.DataFrame:
-    """Return the exact ``I_τ = E ‖ρ - ρ'‖² / 2`` of redrawing the input ``τ`` steps ago (Eq. 4).
+    """Return the exact influence ``I_τ = E ‖ρ - ρ'‖² / 2`` of the input ``τ`` steps ago (Eq. 4).
 
-    The columns are ``lag`` (``τ``, from 1: lag 0 is the present input), ``influence`` and
-    ``retention``, which is ``I_(τ+1) / I_τ``.
-    ``options`` go to :class:`~qiskit_qrc.ExactMoments`. Beyond its sizes, use :func:`paired_runs`.
+    ``ρ`` and ``ρ'`` are the states of two runs that differ only in that input. For reservoirs too
+    large for exact moments, use :func:`paired_runs`.
+
+    Args:
+        reservoir: One reservoir, without feedback or leak.
+        max_lag: The longest lag.
+        options: Passed to :class:`~qiskit_qrc.ExactMoments`.
+
+    Returns:
+        The columns ``lag`` (``τ``, from 1), ``influence`` and ``retention`` (``I_(τ+1) / I_τ``).
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> qrc.analysis.lag_influence(qrc.SYKReservoir(3), 5)["influence"].is_monotonic_decreasing
+        True
     """
     lags = np.arange(1, check_integer("max_lag", max_lag) + 1)
     influence = ExactMoments(reservoir, **options).influence(max_lag + 1)
@@ -50,7 +62,12 @@ def retention(reservoir: Reservoir, difference: Any, *, distribution: Any = None
         difference: A traceless Hermitian operator on the memory qubits: a matrix, a Pauli label
             or a ``SparsePauliOp``, whose qubit 0 is the first memory qubit. The retention of 0
             is 0.
-        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
+        distribution: The input distribution, as for :class:`~qiskit_qrc.ExactMoments`.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> round(qrc.analysis.retention(qrc.SYKReservoir(3, time=0), "IZ"), 6)
+        1.0
     """
     step = DifferenceMap(reservoir, distribution, 1, 0, "cpu")
     matrix = as_matrix(as_hamiltonian(difference, reservoir.memory_qubits, name="difference"))
@@ -74,9 +91,9 @@ def paired_runs(
 ) -> pd.DataFrame:
     """Estimate :func:`lag_influence` from pairs of runs that differ in one input (Eqs. S97 to S99).
 
-    It costs only steps of the memory, so it reaches sizes that the exact moments do not. The
-    average over the next input in ``retention`` is exact. At long lags a few rare histories carry
-    the mean, so ``influence`` tends to come out low: raise ``histories`` until it settles.
+    It evolves only the memory qubits, so it handles larger reservoirs than the exact moments. The
+    average over the next input in ``retention`` is exact. At long lags rare input sequences
+    dominate the mean, so ``influence`` tends to be too low: raise ``histories`` until it converges.
 
     Args:
         reservoir: One reservoir of any step, without feedback.
@@ -85,13 +102,18 @@ def paired_runs(
             many for each further one, and at least 16.
         washout: The common steps before the input that differs. Those so early that the reservoir
             forgets them to rounding are skipped.
-        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
-        seed: Picks the inputs.
+        distribution: The input distribution, as for :class:`~qiskit_qrc.ExactMoments`.
+        seed: The seed for the inputs.
         device: ``"cpu"`` or ``"cuda"``.
         precision: ``"single"`` is faster, and changes the retention by about 1e-6.
 
     Returns:
         The columns of :func:`lag_influence`, and the ``standard_error`` of the influence.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> list(qrc.analysis.paired_runs(qrc.SYKReservoir(3), 3, histories=16, washout=20))
+        ['lag', 'influence', 'retention', 'standard_error']
     """
     lags = np.arange(1, check_integer("max_lag", max_lag) + 1)
     check_integer("washout", washout, 0)
@@ -116,7 +138,7 @@ def paired_runs(
         kept.append(average)
     with np.errstate(divide="ignore"):
         logs = np.cumsum(np.log(step.to_host(factors)), axis=0)
-    # Relative to the largest, so that the ratio outlives the influence's underflow.
+    # Relative to the largest, so that the ratio stays accurate when the influence underflows.
     weights = np.exp(logs - np.nan_to_num(logs.max(axis=1, keepdims=True)))
     after = np.sum(weights * step.to_host(kept), axis=1)
     influences = np.exp(logs) / 2
@@ -131,13 +153,13 @@ def _table(lags: Any, influence: Any, after: Any, before: Any) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class EchoState:
-    """The outcome of :func:`echo_state`. It is true where the property holds.
+    """The result of :func:`echo_state`. Its truth value is ``holds``.
 
     Attributes:
-        holds: Whether every start was forgotten, to one part in 10⁸, within ``steps``.
-        rate: The forgetting rate: late on, two runs come closer as ``exp(-rate × steps)``. It is 0
-            where no decay was seen, and infinite where all is erased at once.
-        steps: The steps that the test ran.
+        holds: Whether the initial state was forgotten, to one part in 10⁸, within ``steps``.
+        rate: The asymptotic forgetting rate: two runs converge as ``exp(-rate × steps)``. It is 0
+            if no decay was seen, and infinite if the state is erased at once.
+        steps: The number of steps simulated.
     """
 
     holds: bool
@@ -170,20 +192,25 @@ def echo_state(
     device: Any = "cpu",
     backend: Backend | str | None = None,
 ) -> EchoState:
-    """Test whether a reservoir forgets its start under i.i.d. inputs, and measure how fast.
+    """Test whether a reservoir forgets its initial state under i.i.d. inputs, and how fast.
 
-    A random difference of memories overlaps every direction, so it fades only if all do, and at
-    the slowest one's rate. The rate is taken over the last half of the steps. Feedback makes the
-    step nonlinear, so there whole runs from three starts are compared instead. A leak, or the
-    slowest of parallel parts, may set the rate.
+    It evolves a random difference of two memory states, which decays at the rate of the slowest
+    mode, and measures that rate over the last half of the steps. With feedback the step is
+    nonlinear, so runs from several initial states are compared instead. The result is the slowest
+    rate among the parallel parts and any leak.
 
     Args:
         reservoir: Any reservoir.
-        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
-        max_steps: Where to give up. Raise it for a reservoir that is only slow.
-        seed: Picks the difference and the inputs.
+        distribution: The input distribution, as for :class:`~qiskit_qrc.ExactMoments`.
+        max_steps: The maximum number of steps. Raise it for a reservoir that forgets slowly.
+        seed: The seed for the difference and the inputs.
         device: ``"cpu"`` or ``"cuda"``.
         backend: A simulator whose noise is applied. Shots and rewinding are not.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> qrc.analysis.echo_state(qrc.GUEReservoir(3)).holds
+        True
     """
     max_steps = check_integer("max_steps", max_steps, 2)
     check_reservoir(reservoir)
@@ -230,9 +257,9 @@ def _echo_of_runs(
     middle = int(np.searchsorted(steps, steps[-1] / 2, side="right")) - 1
     logs, holds = np.log(gaps[middle:]), gaps[-1] <= _FORGOTTEN
     slope, offset = np.polyfit(steps[middle:], logs, 1)
-    # A gap that lasts still wavers with the inputs, and that is no decay.
-    wavering = 2 * np.ptp(logs - np.polyval([slope, offset], steps[middle:])) + 1e-10 * steps[-1]
-    fades = len(logs) > 2 and logs[0] - logs[-1] > wavering
+    # A persistent gap still fluctuates with the inputs, which must not count as decay.
+    fluctuation = 2 * np.ptp(logs - np.polyval([slope, offset], steps[middle:])) + 1e-10 * steps[-1]
+    fades = len(logs) > 2 and logs[0] - logs[-1] > fluctuation
     rate = (logs[0] - logs[-1]) / (steps[-1] - steps[middle]) if holds or fades else 0
     return EchoState(holds, float(rate), steps[-1])
 
@@ -254,9 +281,9 @@ def _echo_of_differences(step: "DifferenceMap", max_steps: int) -> EchoState:
         if holds:
             return EchoState(True, rate, len(factors))
         if abs(rate) < 1e-10 or len(factors) == max_steps:
-            # What lasts still wavers in norm with the inputs, and that is no decay.
-            wavering = 2 * np.ptp(np.cumsum(late - rate)) + 1e-10 * len(late)
-            return EchoState(False, rate if late.sum() > wavering else 0.0, len(factors))
+            # A persistent difference still fluctuates in norm, which must not count as decay.
+            fluctuation = 2 * np.ptp(np.cumsum(late - rate)) + 1e-10 * len(late)
+            return EchoState(False, rate if late.sum() > fluctuation else 0.0, len(factors))
 
 
 class DifferenceMap:
@@ -311,7 +338,7 @@ class DifferenceMap:
 
     @cached_property
     def _interpolation(self) -> tuple[np.ndarray, DeviceArray, DeviceArray]:
-        """A few inputs, their shares in ``Φ_u`` at every input, and a root of the shares' Gram."""
+        """Interpolation nodes, their weights in each ``Φ_u``, and the weights' Gram root."""
         expansion: InputExpansion | None = self._encoded
         if expansion is None:
             exact = self._backend.general_program(self._reservoir, 2 * len(self._rows))
@@ -336,7 +363,7 @@ class DifferenceMap:
             images = xp.empty_like(operators)
             self._kernel(operators, xp.take(self._states, inputs, axis=0), images)
             return images
-        # A program keeps the trace at 1, so the mixed state makes it up, and is taken off again.
+        # A program needs trace 1, so add the mixed state, and subtract its image afterwards.
         mixed = xp.broadcast_to(self._identity / self.size, operators.shape)
         lack = 1 - self.device.trace(operators)[:, None, None]
         rows = np.tile(self._rows[self.device.to_host(inputs), None], (2, 1, 1))
@@ -356,7 +383,7 @@ class DifferenceMap:
     def normalise(self, differences: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
         """Return differences of norm 1, and their squared norms. One that is erased becomes 0.
 
-        A trace never fades, so the one that rounding leaves would soon be all there is.
+        The trace is removed first: it is conserved, so its rounding error would soon dominate.
         """
         xp = self.device.xp
         traces = xp.sum(differences * self._identity, axis=(1, 2), keepdims=True)

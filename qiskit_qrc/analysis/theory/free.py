@@ -1,4 +1,4 @@
-"""The free endpoint: the normal form of features, and whether the no-go theorem applies."""
+"""Free-fermion reservoirs: the normal form of their features, and the no-go theorem."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -65,7 +65,16 @@ class NormalForm:
 
 
 def normal_form(reservoir: Reservoir) -> NormalForm:
-    """Split each feature of a reservoir with one input qubit by how it reads that qubit."""
+    """Expand each evolved observable in the Pauli operators of the input qubit (Eq. S58).
+
+    Args:
+        reservoir: A reservoir with one input qubit and one fixed unitary.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> round(qrc.analysis.normal_form(qrc.SYKReservoir(3, g=0)).residual, 6)
+        0.0
+    """
     check_fixed_evolution(reservoir, "The normal form", "analysis.no_go takes any step.")
     if reservoir.input_qubits != 1:
         raise ValueError(f"The normal form needs input_qubits=1, got {reservoir.input_qubits}.")
@@ -82,7 +91,7 @@ def normal_form(reservoir: Reservoir) -> NormalForm:
 
 @dataclass(frozen=True)
 class NoGo:
-    """The outcome of :func:`no_go`. It is true where the obstruction applies.
+    """The result of :func:`no_go`. Its truth value is ``applies``.
 
     Attributes:
         applies: Whether the theorem makes the performance exactly 0 on every ``z_k h(past)`` with
@@ -104,13 +113,21 @@ def no_go(
 ) -> NoGo:
     """Return whether no readout can learn ``z_k h(past)``, for i.i.d. inputs (Theorem 2).
 
-    It tests the step that the proof rests on, that ``z`` times a feature, averaged over the present
-    input, reads nothing from the past. So it serves any step, and needs no stationary state.
+    Here ``z = u - 1/2``, and ``h`` has zero mean. The test is that ``z_k`` times each feature,
+    averaged over ``u_k``, is independent of the past. So it works for any step, and needs no
+    stationary state.
 
     Args:
         reservoir: Any reservoir. All its inputs share one channel.
-        distribution: The input's law, as for :class:`~qiskit_qrc.ExactMoments`.
+        distribution: The input distribution, as for :class:`~qiskit_qrc.ExactMoments`.
         backend: A simulator whose noise is applied. Shots and a window change nothing.
+
+    Examples:
+        >>> import qiskit_qrc as qrc
+        >>> qrc.analysis.no_go(qrc.SYKReservoir(3, g=0)).applies
+        True
+        >>> qrc.analysis.no_go(qrc.SYKReservoir(3, g=0.5)).reasons
+        ('the evolution is not that of free fermions',)
     """
     check_reservoir(reservoir)
     law = InputLaw.of(distribution)
@@ -150,7 +167,7 @@ def _step_coupling(reservoir: Reservoir, law: InputLaw, backend: DirectBackend) 
             strings += signal[first : first + length] @ device.to_host(values)[:, 0]
     sizes = np.tile(abs(readout.weights).sum(axis=1), reservoir.virtual_nodes)
     read = np.sqrt(np.mean((readout.combine(strings) / np.where(sizes > 0, sizes, 1)) ** 2))
-    # A leak adds the last row, which z meets through its mean.
+    # A leak adds the previous row, which contributes in proportion to the mean of z.
     leak = reservoir.wiring().leak
     return float(leak * read + (1 - leak) * abs(signal.sum()))
 
@@ -159,7 +176,7 @@ def _paper_verdict(reservoir: Reservoir, law: InputLaw) -> NoGo:
     encoded = EncodedInput(reservoir, law, False)
     signal = np.tensordot(encoded.weighted([Factor(lambda u: u - 0.5, 0)]), encoded.basis, axes=1)
     signal /= np.sqrt(law.weights @ (law.values - 0.5) ** 2) or 1
-    # All is linear in the observable, so one random combination stands for them all.
+    # The test is linear in the observable, so one random combination checks them all.
     rng, readout = np.random.default_rng(0), reservoir.readout()
     sizes = abs(readout.weights).sum(axis=1)
     shares = rng.standard_normal(len(readout)) / np.where(sizes > 0, sizes, 1)

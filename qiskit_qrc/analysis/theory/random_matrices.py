@@ -1,13 +1,12 @@
 """Spectral form factors and the GUE's mean retention (Eqs. S42 to S46)."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._checks import as_floats, check_integer, check_real
 
 
-def spectral_form_factors(energies: Any, time: float) -> dict[str, float]:
+def spectral_form_factors(energies: ArrayLike, time: float) -> dict[str, float]:
     """Return the form factors of Eq. (S43), with ``s_n = Σ exp(-i n E t)``.
 
     They are the means of ``R2 = |s_1|²``, ``R4 = |s_1|⁴``, ``R41 = Re s_2 s_1*²`` and
@@ -32,18 +31,32 @@ def spectral_form_factors(energies: Any, time: float) -> dict[str, float]:
     return {name: float(np.mean(values)) for name, values in factors.items()}
 
 
-def gue_retention(energies: Any, time: float, *, input_qubits: int = 1) -> float:
+def gue_retention(energies: ArrayLike, time: float, *, input_qubits: int = 1) -> float:
     """Return the retention of Hamiltonians with these spectra and random eigenvectors (Eq. S44).
 
-    It is the same for every difference and every pure input state. The arguments are those of
-    :func:`spectral_form_factors`.
+    It is the same for every difference and every pure input state.
+
+    Args:
+        energies: One spectrum, or several as the rows of an array.
+        time: The evolution time.
+        input_qubits: The number of qubits that are reset in each step.
     """
     factors = spectral_form_factors(energies, time)
     return _retention(np.shape(energies)[-1], input_qubits, factors)
 
 
 def gue_retention_limit(num_qubits: int, *, input_qubits: int = 1) -> float:
-    """Return the GUE's mean retention at long times (Eq. S46), near ``2^-input_qubits``."""
+    """Return the GUE's mean retention at long times (Eq. S46), near ``2^-input_qubits``.
+
+    Args:
+        num_qubits: The number of qubits, including the input qubits.
+        input_qubits: The number of qubits that are reset in each step.
+
+    Examples:
+        >>> from qiskit_qrc import analysis
+        >>> round(analysis.gue_retention_limit(8), 3)
+        0.5
+    """
     d = 2 ** check_integer("num_qubits", num_qubits, 2)
     return _retention(d, input_qubits, {"R2": d, "R4": 2 * d**2 - d, "R41": d, "R42": d})
 

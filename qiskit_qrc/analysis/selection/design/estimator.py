@@ -1,4 +1,4 @@
-"""One call that trains the reservoir of a model."""
+"""The ``design`` function: gradient training of a model's reservoir."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -40,21 +40,23 @@ _ERROR_FACTORS = (0.5, 1.5)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
-    """What :func:`design` found. It needs no JAX to be loaded or run.
+    """The result of :func:`design`. Loading or running it does not need JAX.
 
     Attributes:
         best_estimator: A copy of the model with the designed reservoir, fitted on all the rows.
-            On a ``HardwareBackend`` it is not fitted, since that would spend, and its ``qubits``
-            are those that it was designed for.
-        reservoir: The designed reservoir, or the one that was given if that scored better.
-        best_score: Its held-out NMSE, with sampled shots. Test rows will score somewhat worse.
-        start_score: The same for the model as it came.
-        curve: The ``training`` and ``validation`` NMSE that were expected after some ``round``.
-        robustness: For a device, ``best_score`` with its errors multiplied by 0.5, 1 and 1.5, on
-            the same qubits and with the readout fitted again. Otherwise it is empty.
-        num_parameters: How many numbers were trained, the readout's aside.
-        interrupted: Whether Ctrl-C ended the training. If it ended the final scoring or fit,
+            On a ``HardwareBackend`` it is not fitted, since that would use QPU time, and it is
+            pinned to the ``qubits`` that it was designed for.
+        reservoir: The designed reservoir, or the original if that scored better.
+        best_score: Its validation NMSE, with sampled shots. Expect a somewhat larger test error.
+        start_score: The same for the original model.
+        curve: The expected ``training`` and ``validation`` NMSE at about 20 values of ``round``.
+        robustness: For a device, the validation NMSE with its error rates multiplied by 0.5, 1 and
+            1.5, on the same qubits and with the readout refitted. Otherwise empty.
+        num_parameters: The number of trained parameters, excluding the readout.
+        interrupted: Whether Ctrl-C ended the design. If it came during the final scoring or fit,
             ``best_estimator`` is not fitted, and ``best_score`` may be NaN.
+        parameters: The angles and coefficients of ``reservoir``, for ``design(..., initial=)``.
+            A sweep's folder can store them. The array may include entries that were not trained.
     """
 
     best_estimator: Any
@@ -80,50 +82,54 @@ class Design:
 
 
 def design(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: ReservoirRegressor | ReservoirForecaster | ReservoirClassifier,
+    X: ArrayLike | Target | Sequence[Target],
+    y: ArrayLike | None = None,
     *,
     free: str | Collection[str] = GROUPS,
     rounds: int = 600,
     learning_rate: float = 0.04,
     validation: float = 0.25,
     warmup: int = 30,
-    exog: Any = None,
+    exog: ArrayLike | None = None,
     distribution: Any = None,
     seed: int = 0,
     initial: ArrayLike | None = None,
 ) -> Design:
-    """Train the angles of a model's reservoir for its backend's shots, noise and window.
+    """Train a model's reservoir by gradient descent, for its backend's shots, noise and window.
 
-    Gradient descent on a simulation lowers the error of the best ridge readout, with the expected
-    shot noise in it. The structure of the step stays. The model is not changed, and nothing is
-    spent. Ctrl-C ends the training and keeps the best so far. It needs the extra ``design``.
+    The loss is the error of the optimal ridge readout, including the expected shot noise. Angles
+    and coefficients change, but not the circuit's structure. The model is not modified, and no QPU
+    time is used. Ctrl-C ends the training and keeps the best so far, except inside :func:`sweep`,
+    which it stops. Training needs the extra ``design``.
 
     Args:
-        model: A ``ReservoirRegressor``, ``ReservoirForecaster`` or ``ReservoirClassifier``. For a
-            ``HardwareBackend``, its rehearsal is trained on.
+        model: The estimator. A ``HardwareBackend`` is simulated with its calibrated noise.
         X: What the model's ``fit`` takes, without test rows. For a regressor it may instead be a
             :class:`~qiskit_qrc.targets.Target` or a list of them, for which inputs are drawn.
         y: The regressor's targets or the classifier's labels.
         free: What is trained: the gates' ``"angles"``, the ``"hamiltonian"``'s coefficients, the
-            scale and offset of the ``"encoding"``, or just the gates of some names or labels.
-        rounds: The most steps of the descent, each on about 1000 rows. It ends sooner once the
-            held-out rows have gained nothing for 40% of them.
-        learning_rate: The size of the first steps, in radians. It falls along a cosine.
-        validation: The last rows, or sequences of each class, as a count or a share. They choose
-            the best round, and decide whether the design is better than the model as it came.
-        warmup: The rows that run before each stretch that is scored. The design learns to forget
+            scale and offset of the ``"encoding"``, or only the gates with these names or labels.
+        rounds: The maximum number of gradient steps, each on about 1000 rows. Training stops after
+            40% of them pass without improvement. With ``initial``, 0 skips the training.
+        learning_rate: Adam's initial step size, in radians. It follows a cosine decay.
+        validation: The number or fraction of last rows (or sequences of each class) that select
+            the best round, and decide whether the design beats the original model.
+        warmup: The unscored rows before each training segment. The reservoir learns to forget
             within them, so raise it for a task with a longer memory.
         exog: A forecaster's exogenous channels.
-        distribution: The law of each input for a ``Target``, as in ``ExactMoments``.
-        seed: Picks the stretches, any drawn inputs, and the shots of a backend without a seed.
+        distribution: The input distribution for a ``Target``, as in ``ExactMoments``.
+        seed: The seed for the segments, any drawn inputs, and the shots of an unseeded backend.
+        initial: The ``parameters`` of an earlier design with the same model, data and ``free``.
+            Training continues from them; with ``rounds=0`` that design is rebuilt, without JAX.
 
     Examples:
         >>> import qiskit_qrc as qrc
-        >>> backend = qrc.DirectBackend(shots=1000)
-        >>> model = qrc.ReservoirRegressor(qrc.SYKReservoir(3), backend)
-        >>> result = design(model, *qrc.datasets.narma(500, 2), rounds=20)  # doctest: +SKIP
+        >>> X, y = qrc.datasets.narma(500, order=2)
+        >>> model = qrc.ReservoirRegressor(qrc.SYKReservoir(3), qrc.DirectBackend(shots=1000))
+        >>> result = qrc.analysis.design(model, X, y, rounds=20)  # doctest: +SKIP
+        >>> result.best_score <= result.start_score  # doctest: +SKIP
+        True
     """
     if not isinstance(model, ReservoirRegressor | ReservoirForecaster | ReservoirClassifier):
         raise ValueError(
@@ -137,7 +143,7 @@ def design(
     names, rng = _check_free(free), seeded_generator(seed)
     if rounds and not (find_spec("jax") and find_spec("optax")):
         raise ImportError('design needs JAX and optax: pip install ".[design]" in a clone.')
-    targets = list(X) if isinstance(X, list | tuple) else [X]
+    targets: list[Any] = list(X) if isinstance(X, list | tuple) else [X]
     if targets and all(isinstance(each, Target) for each in targets):
         if y is not None or not isinstance(model, ReservoirRegressor):
             raise ValueError("A design for a Target takes a ReservoirRegressor, and no y.")
@@ -154,7 +160,7 @@ def design(
     def simulated(reservoir: Reservoir, simulator: DirectBackend = simulator) -> Any:
         copied = clone(model).set_params(reservoir=reservoir, backend=simulator)
         if backend.costs_money and getattr(model, "horizon", 1) is None:
-            copied.set_params(horizon=1)  # as a closed loop is judged on a device
+            copied.set_params(horizon=1)  # a device scores recursive forecasts one step ahead
         return copied
 
     with without_repeated_warnings():
@@ -202,7 +208,7 @@ def design(
         if inside_sweep.get():
             raise
         interrupted = True
-    if backend.costs_money and simulator.device_model is not None:  # no calibration may move it
+    if backend.costs_money and simulator.device_model is not None:  # pin the trained-for qubits
         best.set_params(backend=backend.set_params(qubits=_qubits(simulator, designed)))
     curve = pd.DataFrame(checks, columns=["round", "training", "validation"])
     return Design(best, designed, score, start_score, curve, robustness, count, interrupted, values)
@@ -226,7 +232,7 @@ def _check_initial(initial: ArrayLike, size: int) -> RealArray:
 
 
 def _count_free(parts: Sequence[FreeReservoir], names: list[str]) -> int:
-    """Return the number of values that are trained, and refuse a name that frees none."""
+    """Return the number of values that are trained, and reject unknown names in ``free``."""
     known = set[str]().union(*(part.names for part in parts))
     count = sum(np.count_nonzero(part.units) for part in parts)
     if not count or set(names) - known - set(GROUPS):
@@ -245,7 +251,7 @@ def _draw(targets: list[Target], law: InputLaw, rng: np.random.Generator) -> tup
 
 
 def _reservoir_of(model: Any, task: DesignTask) -> Reservoir:
-    """Return the one reservoir that the model stands for."""
+    """Return the model's reservoir, with defaults resolved and lists made parallel."""
     given = model.reservoir
     if given is None or isinstance(given, DefaultReservoirs):
         given = model._members(task.channels)[0][1]
@@ -259,7 +265,7 @@ def _reservoir_of(model: Any, task: DesignTask) -> Reservoir:
 
 
 def _simulator(backend: Any, reservoir: Reservoir, seed: int) -> DirectBackend:
-    """Return the direct backend that gives this one's numbers, or that rehearses it."""
+    """Return the equivalent direct backend, or for a device its rehearsal."""
     if backend.costs_money and hasattr(backend, "rehearsal"):
         # A trained readout absorbs the readout errors, corrected or not.
         backend = copy(backend).set_params(correct_readout=False)

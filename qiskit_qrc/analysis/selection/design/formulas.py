@@ -26,7 +26,7 @@ from .parameters import FreeHamiltonian, FreeReservoir, Template
 
 @dataclass(frozen=True)
 class StaticInt:
-    """A number that decides the size of arrays."""
+    """An integer that sets array sizes, and so must be static under ``jax.jit``."""
 
     value: int
 
@@ -49,7 +49,7 @@ class FourierSeries(NamedTuple):
 class Coefficients(NamedTuple):
     """A Hamiltonian ``Σ_j values[places_j] P_j``, where ``P_j`` has one entry in each row.
 
-    Without those, the values are the real coordinates of its matrix.
+    Without ``columns``, the values are the real coordinates of its matrix.
     """
 
     places: np.ndarray
@@ -146,7 +146,7 @@ class FormulaBuilder:
             equation.hamiltonian = 0 * equation.hamiltonian
         fixed, each, _ = equation.matrices()
         parts = equation.generators() if equation.jumps else -1j * np.array([fixed, *each])
-        if len(each) == 1:  # a series that is exact in doubles leaves the scale room to grow
+        if len(each) == 1:  # double-precision accuracy leaves a margin for the scale to grow
             reach = float(self._reach @ np.abs(drives.of_signals[:, 0]))
             terms = count_chebyshev_terms({0: max(operation.frequencies.values())}, ((0, reach),))
             nodes = StaticInt(int(terms) + 4) if math.isfinite(terms) else None
@@ -167,7 +167,7 @@ def _coefficients(free: FreeHamiltonian) -> Coefficients:
 
 
 def varies(formula: Any) -> bool:
-    """Return whether a formula follows the input."""
+    """Return whether a formula depends on the input."""
     if isinstance(formula, ControlledMatrix):
         return varies(formula.inner)
     phases = getattr(formula, "phases", None) or getattr(formula, "drives", None)
@@ -175,7 +175,7 @@ def varies(formula: Any) -> bool:
 
 
 def phases_in(formula: Any) -> Phases:
-    """Return the phases or the drives of a formula that follows the input."""
+    """Return the phases or the drives of a formula that depends on the input."""
     if isinstance(formula, ControlledMatrix):
         return phases_in(formula.inner)
     phases: Phases = formula.phases if isinstance(formula, FourierSeries) else formula.drives

@@ -1,11 +1,11 @@
-"""The direct backend's compiled step, laid out as arrays for automatic differentiation.
+"""The direct backend's compiled step, as arrays for automatic differentiation.
 
-A step falls into three parts. The *encoding* prepares the reset qubits, and is multiplied out here
-into a Fourier series of the inputs. The *middle* is whatever else must be applied row by row. The
-*end* is the same for all rows, so it is folded into the observables once for each set of values.
+A step has three stages. The *encoding* prepares the reset qubits, and is expanded into a Fourier
+series of the inputs. The *middle* holds the other input-dependent gates, which are applied for each
+row. The *end* does not depend on the input, so it is applied once to the observables instead.
 
-Every class is a named tuple of arrays, so that equal parts can be stacked. What is not an array is
-in a frozen dataclass, which compares by value.
+Arrays are held in named tuples, so that JAX can stack parts of equal structure. Everything else is
+in frozen dataclasses, which JAX treats as static.
 """
 
 import math
@@ -32,7 +32,7 @@ from ....backends.operations import (
 from .formulas import FormulaBuilder, FourierSeries, Phases, StaticInt, phases_in, varies
 from .parameters import FreeReservoir
 
-#: The most entries of a transfer matrix. A larger memory is taken through the gates instead.
+#: The most entries of a transfer matrix. A larger memory is evolved gate by gate instead.
 _MOST_ENTRIES = 2**20
 #: The most terms of the encoding's series. Further gates on the reset qubits join the middle.
 _MOST_TERMS = 3**6
@@ -40,7 +40,7 @@ _MOST_TERMS = 3**6
 
 @dataclass(frozen=True)
 class GateAxes:
-    """Where a gate acts, as in a ``LinearMap``, and whether its matrix follows the input."""
+    """Where a gate acts, as in a ``LinearMap``, and whether its matrix depends on the input."""
 
     sources: Axes
     targets: Axes
@@ -50,7 +50,7 @@ class GateAxes:
 
 @dataclass(frozen=True)
 class FusedBlock:
-    """The gate that is product number ``index`` among those of matrices of this size."""
+    """A fused gate: product number ``index`` in ``CompiledNode.blocks[size]``."""
 
     size: int
     index: int
@@ -121,14 +121,14 @@ class CompiledPart(NamedTuple):
 def compile_part(
     free: FreeReservoir, backend: DirectBackend, signals: RealArray, lags: bool
 ) -> CompiledPart:
-    """Return a part as this backend runs it.
+    """Compile one parallel part of a reservoir, with this backend's gates and noise.
 
     Args:
         signals: Its training signals.
         lags: Whether the covariances of the shot noise between rows are wanted.
     """
     part, templates, model = free.reservoir, list(free.templates()), backend.noise_model
-    if model is not None and (lost := free.opened & set(model.noise_instructions)):
+    if model is not None and (lost := free.decomposed & set(model.noise_instructions)):
         raise ValueError(
             f"design writes the {min(lost)!r} gate out, so its error would be lost. Put the error "
             "on the gates that it is made of, such as 'ry'."
@@ -165,7 +165,7 @@ def _node(
     needed: set[tuple[int, int]] = set()
     head: list[LinearMap] = []
     end: list[LinearMap] = []
-    for each in reversed(maps):  # the end is all that no gate of the input waits for
+    for each in reversed(maps):  # the end: maps that no input-dependent map comes after
         early = varies(each.matrices) or needed & each.touched
         needed |= each.touched if early else set()
         (head if early else end).insert(0, each)
@@ -269,7 +269,7 @@ def _merged(harmonics: RealArray, terms: ComplexArray) -> tuple[RealArray, Compl
 def _fused(
     maps: list[LinearMap], factors: dict[int, list[list[FourierSeries]]], like: Phases
 ) -> Iterator[PlacedGate]:
-    """Yield gates, with each run on one or two qubits as a block, whose factors are noted."""
+    """Fuse consecutive one- and two-qubit maps into blocks, whose factors go into ``factors``."""
     groups: list[list[LinearMap]] = []
     latest: dict[tuple[int, int], list[LinearMap]] = {}
     for each in maps:
@@ -348,7 +348,7 @@ def _as_series(harmonics: RealArray, terms: Any, pure: bool) -> FourierSeries:
 
 
 def _stacked(products: list[list[FourierSeries]]) -> FourierSeries:
-    """Return the factors as one series, filled up with identities and with terms of zero."""
+    """Return the factors as one series, padded with identities and zero terms."""
     every = [factor for product in products for factor in product]
     shape = max(map(len, products)), len(products), max(len(each.terms) for each in every)
     size, values = every[0].terms.shape[-1], len(every[0].phases.of_values)

@@ -1,4 +1,4 @@
-"""The numbers of a step that are trained, and the reservoir that has other values for them."""
+"""A reservoir's trainable parameters as a vector, and the reservoir for a given vector."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -26,7 +26,7 @@ from ....reservoirs import (
 from ....reservoirs.step import IDLE, Placed, flatten, is_standard
 
 GROUPS = ("angles", "hamiltonian", "encoding")
-#: How far the phases of an evolution move, in root mean square, when an angle would move by 1.
+#: The RMS change of an evolution's eigenphases in an optimiser step that moves an angle by 1.
 _PHASE_STEP = 2.0
 
 
@@ -52,7 +52,7 @@ class Template:
     """The step up to a virtual node, with a ``Parameter`` for each angle that is not fixed.
 
     Parameter ``j`` is ``shares[j] * values[places[j]]``. For the first ``inputs`` of them, which
-    follow the input, the scaled signal is added to the value: see :class:`FreeReservoir`.
+    depend on the input, the scaled signal is added to the value: see :class:`FreeReservoir`.
 
     Attributes:
         evolutions: The instructions whose Hamiltonian is free, in order, each with it.
@@ -68,7 +68,7 @@ class Template:
 class FreeReservoir:
     """A reservoir of one part, with its trainable numbers as one vector of *values*.
 
-    An angle ``θ(u)`` that follows the input becomes ``offset + scale * signal``, where the signal
+    An input-dependent angle ``θ(u)`` becomes ``offset + scale * signal``, where the signal
     is ``θ(u)`` less its mean. The values are the offsets, the scales, and then all others.
 
     Args:
@@ -77,10 +77,10 @@ class FreeReservoir:
         inputs: Its training inputs ``(rows, num_inputs)``.
 
     Attributes:
-        start: The values of the reservoir as it came.
-        units: The size of a natural step in each value; 0 for one that stays.
-        names: Every name that would free something.
-        opened: The names of the composite gates that were written out.
+        start: The values of the original reservoir.
+        units: The optimiser's step scale for each value; 0 for one that is not trained.
+        names: The valid entries of ``free`` for this reservoir.
+        decomposed: The names of the composite gates that were decomposed.
     """
 
     def __init__(self, reservoir: Reservoir, free: Collection[str], inputs: RealArray) -> None:
@@ -89,10 +89,12 @@ class FreeReservoir:
                 "design cannot train a reservoir with feedback, whose shot noise enters the gates. "
                 "Design it without feedback, or use tune."
             )
-        self.reservoir, self.names, self.opened = reservoir, set[str](), set[str]()
+        self.reservoir, self.names, self.decomposed = reservoir, set[str](), set[str]()
         self._free, self._step = free, reservoir.flat_step()
         steps = [reservoir.flat_step(fraction) for fraction in reservoir.fractions]
-        self._nodes = [[new for old in s.instructions for new in self._open(old)] for s in steps]
+        self._nodes = [
+            [new for old in s.instructions for new in self._decompose(old)] for s in steps
+        ]
         whole = self._nodes[-1]
         angles = list(_angles(whole))
         varying = [(at, value) for at, value in angles if getattr(value, "parameters", None)]
@@ -120,7 +122,7 @@ class FreeReservoir:
         self._shares = [self._shares_of(node) for node in self._nodes]
 
     def signals(self, inputs: RealArray) -> RealArray:
-        """Return the signal of each angle that follows the input, for each row."""
+        """Return the signal of each input-dependent angle, for each row."""
         return np.asarray(self._angles(inputs) - self._means)
 
     def templates(self) -> Iterator[Template]:
@@ -163,8 +165,8 @@ class FreeReservoir:
         self.names |= names
         return bool(names.intersection(self._free))
 
-    def _open(self, placed: Placed) -> Iterator[Placed]:
-        """Yield instructions in which only standard gates and drives follow the input."""
+    def _decompose(self, placed: Placed) -> Iterator[Placed]:
+        """Decompose an instruction until only standard gates and drives depend on the input."""
         gate = placed.operation
         if not placed.expressions or is_standard(gate) or isinstance(gate, LindbladEvolution):
             yield placed
@@ -174,9 +176,9 @@ class FreeReservoir:
                 f"design cannot follow the input through the step's {gate.label or gate.name!r} "
                 "gate. Write it as standard gates, or as a PauliEvolutionGate."
             )
-        self.opened.add(gate.name)
+        self.decomposed.add(gate.name)
         for inner in flatten(gate.definition, placed.qubits, ()):
-            yield from self._open(inner._replace(condition=placed.condition))
+            yield from self._decompose(inner._replace(condition=placed.condition))
 
     def _shares_of(self, node: Sequence[Placed]) -> dict[tuple[int, int], float]:
         """Return each angle of a virtual node as a share of the whole step's."""
@@ -240,7 +242,7 @@ def _angles(instructions: Sequence[Placed]) -> Iterator[tuple[tuple[int, int], A
 
 
 def _coefficients(placed: Placed) -> RealArray:
-    """Return those of an instruction's Hamiltonian, or none if it has none to train."""
+    """Return the trainable coefficients of an instruction's Hamiltonian; empty if it has none."""
     gate = placed.operation
     driven = isinstance(gate, LindbladEvolution) and placed.expressions
     if placed.condition or not (driven or isinstance(gate, EvolutionGate)) or not gate.time:

@@ -1,6 +1,6 @@
-"""The features of a laid-out part and their shot noise, as JAX functions of its values.
+"""The features of a compiled part and their shot noise, as JAX functions of its values.
 
-Memories are real coordinates ``(stretches, D²)``. The precision is that of the part's arrays.
+Memories are real coordinates ``(segments, D²)``. The precision is that of the part's arrays.
 """
 
 import math
@@ -32,16 +32,16 @@ for _kind in STATIC:
 def run(
     part: CompiledPart, values: Array, signals: Array, memory: Array, delays: int, first: int
 ) -> tuple[Array, Array, Array]:
-    """Run stretches side by side.
+    """Simulate a batch of input segments.
 
     Args:
-        signals: Shape ``(steps, stretches, signals)``.
-        memory: Where each stretch starts. Under rewinding, every window starts there.
+        signals: Shape ``(steps, segments, signals)``.
+        memory: Where each segment starts. Under rewinding, every window starts there.
         delays: How many consecutive rows the readout sees.
         first: The first step that is read.
 
     Returns:
-        The features ``(steps - first, stretches, features)``, the covariance of the shot noise of
+        The features ``(steps - first, segments, features)``, the covariance of the shot noise of
         ``delays`` rows, oldest first, and the last memories.
     """
     count, reading = signals.shape[-1], part.reading
@@ -101,7 +101,7 @@ def _times(parities: Array, one: Array) -> Array:
 
 
 class _BoundStep:
-    """A node with everything that does not follow the input worked out for some values."""
+    """A compiled node at given parameter values, with its input-independent parts precomputed."""
 
     def __init__(self, node: CompiledNode, values: Array) -> None:
         self._node, self._shape, self._values = node, node.shape, values
@@ -145,7 +145,7 @@ class _BoundStep:
 
         Beside the memory, it carries the memory's covariance with each earlier parity.
         """
-        count, rows, (stretches, entries) = self._shape.strings, len(signals), memory.shape
+        count, rows, (segments, entries) = self._shape.strings, len(signals), memory.shape
         trace = jnp.eye(math.isqrt(entries), dtype=memory.dtype).ravel()
 
         def step(states: tuple[Array, Array], given: tuple[Array, Array]) -> tuple[Any, Array]:
@@ -158,9 +158,9 @@ class _BoundStep:
             earlier = earlier @ branches[:, :, 0] + fresh.reshape(earlier.shape)
             return (after[:, 0], earlier), past[:, 1:].reshape(rows, count, count) + now * own / 2
 
-        start = memory, jnp.zeros((stretches, rows * count, entries), memory.dtype)
+        start = memory, jnp.zeros((segments, rows * count, entries), memory.dtype)
         half = jax.lax.scan(step, start, (signals, jnp.eye(rows, dtype=memory.dtype)))[1]
-        half = half.transpose(1, 2, 0, 3).reshape(rows * count, -1) / stretches
+        half = half.transpose(1, 2, 0, 3).reshape(rows * count, -1) / segments
         return half + half.T
 
     def _branches(self, signals: Array) -> Array:

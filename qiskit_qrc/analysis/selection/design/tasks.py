@@ -1,4 +1,4 @@
-"""What a design is trained on, batch by batch, and how a model is scored on the held-out rest."""
+"""Training batches and validation scores for a design."""
 
 import math
 from abc import ABC, abstractmethod
@@ -18,23 +18,23 @@ from ....series.tables import is_several, stacked
 from ..splits import Splits, held_out, variances
 from ..task import Task
 
-#: The rows that are scored in each stretch, and the most stretches of a batch.
-_LENGTH, _STRETCHES = 64, 16
+#: The rows that are scored in each segment, and the most segments of a batch.
+_LENGTH, _SEGMENTS = 64, 16
 #: The most sequences of a batch.
 _SEQUENCES = 64
-#: The most batches of training rows, and of held-out ones, that a check on the way reads.
+#: The most batches of training rows, and of held-out ones, that each validation check uses.
 _CHECKED = 4
 
 
 class Batch(NamedTuple):
-    """Stretches that run side by side.
+    """Segments of the input series that are simulated in parallel.
 
     Attributes:
-        rows: The row of the inputs at each step of each stretch.
+        rows: The row of the inputs at each step of each segment.
         targets: Shape ``(examples, targets)``, scaled so that their mean square error is the NMSE.
         used: 1 for each example that counts, and 0 for the others.
         linear: Columns without noise that the readout has beside the features.
-        pooling: Where a stretch is one example: weights ``(pooled, steps, stretches)`` of its rows.
+        pooling: Where a segment is one example: weights ``(pooled, steps, segments)`` of its rows.
     """
 
     rows: Any
@@ -51,7 +51,7 @@ class DesignTask(ABC):
         arguments: What the model's ``fit`` takes.
         channels: The columns of the data that the reservoir is given.
         inputs: The reservoir's inputs, as the fitted model scales them.
-        first: The first step of a stretch that is read.
+        first: The first step of a segment that is read.
         delays: The consecutive rows that make one example.
     """
 
@@ -63,7 +63,7 @@ class DesignTask(ABC):
 
     @abstractmethod
     def prepare(self, model: Any, warmup: int) -> float:
-        """Fit a model to learn how it reads the data, and return its :meth:`score`."""
+        """Fit a model to get its scaling, lags and washout, and return its :meth:`score`."""
 
     @abstractmethod
     def score(self, model: Any) -> float:
@@ -75,7 +75,7 @@ class DesignTask(ABC):
 
     @abstractmethod
     def batches(self, held_out: bool) -> Iterator[Batch]:
-        """Yield the training or the held-out examples, or of many an even sample."""
+        """Yield the training or the held-out examples, evenly subsampled if many."""
 
 
 class SeriesTask(DesignTask):
@@ -91,7 +91,7 @@ class SeriesTask(DesignTask):
         self._splits = Splits.of(task.targets, task.used, len(task.targets) - self._cut, 1)
 
     def prepare(self, model: Any, warmup: int) -> float:
-        """Fit a model to learn how it reads the data, and return its :meth:`score`."""
+        """Fit a model to get its scaling, lags and washout, and return its :meth:`score`."""
         task, score, fitted = self._task, self.score(model), clone(model).fit(*self.arguments)
         if isinstance(model, ReservoirForecaster):
             values = fitted.feature_map_.training[0]
@@ -110,10 +110,10 @@ class SeriesTask(DesignTask):
         self._used = task.used[: len(targets)] & (np.arange(len(targets)) >= skipped)
         if not len(rows := np.flatnonzero(self._used[: self._fitted])):
             raise ValueError("The washout leaves no row to train on. Pass a longer series.")
-        # As in the model's readout, the reservoir gets what the linear term leaves.
+        # As in the model's readout, the reservoir is fitted to the linear term's residual.
         slopes = fit_linear(Sums.of(linear, linear[:, :0], targets, rows), shrink=not task.horizon)
         self._targets = (targets - linear @ slopes) / np.sqrt(self._splits.variances)
-        self._count = min(_STRETCHES, math.ceil(self._fitted / _LENGTH) + 1)
+        self._count = min(_SEGMENTS, math.ceil(self._fitted / _LENGTH) + 1)
         return score
 
     def score(self, model: Any) -> float:
@@ -121,14 +121,14 @@ class SeriesTask(DesignTask):
         return self._task.errors(self._task.fit_predict(model, self._fitted)[1])["nmse"]
 
     def draw(self, rng: np.random.Generator) -> Batch:
-        """Return stretches of the training rows that do not overlap."""
+        """Return segments of the training rows that do not overlap."""
         offset = rng.integers(_LENGTH)
         count = max(self._count, math.ceil((self._fitted + offset) / _LENGTH))
         starts = _LENGTH * rng.choice(count, self._count, replace=False) - offset
         return self._batch(starts, 0, self._fitted)
 
     def batches(self, held_out: bool) -> Iterator[Batch]:
-        """Yield the training or the held-out rows, or of many an even sample."""
+        """Yield the training or the held-out rows, evenly subsampled if many."""
         low, high = (self._cut, len(self._targets)) if held_out else (0, self._fitted)
         for starts in _groups(np.arange(low, high, _LENGTH), self._count, high):
             yield self._batch(starts, low, high)
@@ -155,7 +155,7 @@ class SequenceTask(DesignTask):
         self.channels = self._sequences[0].values.shape[1]
 
     def prepare(self, model: ReservoirClassifier, warmup: int) -> float:
-        """Fit a model to learn how it reads the data, and return its :meth:`score`."""
+        """Fit a model to get its scaling, lags and washout, and return its :meth:`score`."""
         fitted, self._labels = clone(model).fit(*self.arguments), np.ravel(self.arguments[1])
         indicators = 1.0 * (self._labels[:, None] == fitted.classes_)
         share = held_out("validation", self._validation, len(indicators)) / len(indicators)
@@ -190,13 +190,13 @@ class SequenceTask(DesignTask):
         return self._batch(rng.choice(np.flatnonzero(~self._held), self._count, replace=False))
 
     def batches(self, held_out: bool) -> Iterator[Batch]:
-        """Yield the training or the held-out sequences, or of many an even sample."""
+        """Yield the training or the held-out sequences, evenly subsampled if many."""
         return map(self._batch, _groups(np.flatnonzero(self._held == held_out), self._count, -1))
 
     def _batch(self, chosen: np.ndarray) -> Batch:
-        """Return each sequence as one stretch, in which its scales follow each other.
+        """Return each sequence as one segment, in which its scales follow each other.
 
-        Rows of the mean input come before each scale, and lead to the model's fresh start.
+        Each scale is preceded by rows of the mean input, which prepare the model's initial state.
         """
         rows, pooling = [], []
         for starts, lengths in zip(self._starts, self._lengths, strict=True):
@@ -230,6 +230,6 @@ def _inputs(fitted: Any, values: RealArray) -> RealArray:
 
 
 def _groups(items: np.ndarray, size: int, filler: int) -> np.ndarray:
-    """Return evenly spaced items in a few groups of one size, filled up with one that is unused."""
+    """Return evenly spaced items in a few groups of ``size``, padded with ``filler``."""
     items = items[np.linspace(0, len(items) - 1, min(len(items), _CHECKED * size)).astype(int)]
     return np.pad(items, (0, -len(items) % size), constant_values=filler).reshape(-1, size)

@@ -1,4 +1,4 @@
-"""The loss of a design, and the descent on it."""
+"""A design's loss function and training loop."""
 
 import math
 from collections import defaultdict
@@ -26,7 +26,7 @@ from .tasks import Batch, DesignTask
 
 #: The least penalty in training. It stands in for shot noise where there is none.
 LEAST_RIDGE = 1e-8
-#: Up to so many shots, their noise hides the rounding of a covariance in single precision.
+#: Up to this many shots, shot noise exceeds the single-precision rounding of the covariance.
 _FEW_SHOTS = 20_000
 #: How often the held-out rows are checked, and the checks without a gain that end the training.
 _CHECKS, _PATIENCE = 20, 8
@@ -39,11 +39,11 @@ class Objective:
 
     Args:
         parts: The reservoir's parts.
-        backends: The backend of each, and then of each in every further copy.
+        backends: One for each part, repeated for each of the backend's ``copies``.
         precision: The type of the states' real numbers.
 
     Attributes:
-        arrays: The laid-out parts of each structure, stacked.
+        arrays: The compiled parts of each structure, stacked.
     """
 
     def __init__(
@@ -96,7 +96,7 @@ class Objective:
         require_memory(needed, "The gradient of this design", remedy)
 
     def ground(self, batch: Batch) -> list[RealArray]:
-        """Return memories in ``|0…0>`` for the stretches of a loaded batch."""
+        """Return memories in ``|0…0>`` for the segments of a loaded batch."""
         sizes = (2 ** len(part.nodes[-1].shape.memory) for part in self.arrays)
         return [
             np.tile(np.eye(1, size, dtype=self._precision), (len(rows), rows.shape[2], 1))
@@ -218,7 +218,7 @@ def train(
                         if done == rounds or since >= _PATIENCE:
                             break
                     batch = objective.load(task.draw(rng))
-                    # Each stretch starts where another ended, so the design has to forget.
+                    # Each segment starts where another ended, so the design has to forget.
                     values, state, memories = descend(values, state, arrays, batch, memories)
                     bar.update()
         except KeyboardInterrupt:
