@@ -103,7 +103,8 @@ class Baselines:
             levels = inputs[:, self.present]
             inputs[:, self.present] = np.diff(levels, axis=0, prepend=levels[:1])
         scaled = StandardScaler().fit(inputs[: self.fitted]).transform(inputs)
-        return build(scaled, **options), targets
+        # scikit-learn may be configured to return a DataFrame.
+        return build(np.asarray(scaled), **options), targets
 
     def blocks(self, features: RealArray, targets: RealArray) -> list[Sums]:
         """Return the sums of the validation blocks, after the washout."""
@@ -133,7 +134,7 @@ class Baselines:
 
     @property
     def _changes(self) -> list[bool]:
-        """A forecast may be made from changes, so that a trend is no handicap."""
+        """Whether to try differencing, which removes a trend. It applies only to forecasts."""
         return [False] if self.present is None else [False, True]
 
 

@@ -1,32 +1,26 @@
-"""One function over a grid of parameters and random draws."""
+"""Evaluate a function over a grid of parameters and random seeds."""
 
 import copy
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from sklearn.model_selection import ParameterGrid
+from sklearn.utils.parallel import delayed
 
 from ..._checks import check_integer
 from ..._resources import progress_bar
 from ...backends.moments import ConvergenceError, NoStationaryStateError, PrecisionError
 from ...backends.threads import one_thread
-from .fingerprint import fingerprint, library_versions
+from .fingerprint import changed_configuration, fingerprint, library_versions
 from .store import FAILURE, Failure, Outcome, Rows, Store, tidy_table
+from .workers import inside_sweep, parallel_map
 
 _Errors = tuple[type[Exception], ...]
-
-
-class _Parallel(Parallel):  # type: ignore[misc]
-    """Stays on a Dask cluster that has one thread, which joblib takes for a wish to run here."""
-
-    def _initialize_backend(self) -> int:
-        workers: int = super()._initialize_backend()
-        return 2 if workers == 1 and hasattr(self._backend, "client") else workers
 
 
 def sweep(
@@ -39,31 +33,40 @@ def sweep(
     folder: str | os.PathLike[str] | None = None,
     allow_missing: bool | type[Exception] | Sequence[type[Exception]] = False,
 ) -> pd.DataFrame:
-    """Call ``function(**point, **fixed)`` at each point of a grid, and return a tidy table.
+    """Call ``function(**point, **fixed)`` at each point of a grid, and tabulate the results.
 
-    Each call gets its own copy of the arguments and one BLAS thread, so the numbers are the same
-    to the last bit for any ``n_jobs``.
+    Each call gets its own copy of the arguments, one BLAS thread and the caller's scikit-learn
+    configuration, so the table is bit-for-bit the same for any ``n_jobs``.
 
     Args:
         function: Returns a number (the column ``value``), a dict (one row), or a list of dicts or
-            a ``DataFrame`` (several rows). It takes any randomness from ``seed``.
+            a ``DataFrame`` (several rows). It should take all its randomness from ``seed``.
         grid: A dict of lists, or a list of such dicts, as for scikit-learn's ``ParameterGrid``.
-        fixed: Arguments that are the same at every point. They are not columns.
+        fixed: Arguments passed at every point. They are not columns.
         draws: Repeat each point with ``seed`` in ``range(draws)``.
-        n_jobs: The number of workers; -1 is one for each core. ``None`` is one, or what an
-            enclosing ``joblib.parallel_config`` says.
-        folder: Where each finished point is kept. A later sweep reuses it only if the point, the
-            fixed arguments, the function's code, the variables and functions that it refers to,
-            and the libraries' versions are all the same. Files that the function reads are not
-            looked at, so pass data in ``fixed``. :func:`read_sweep` opens all that it holds.
-        allow_missing: Record a point that has no answer, and go on. ``True`` allows
-            ``NoStationaryStateError``, ``ConvergenceError`` and ``PrecisionError``; or name the
-            classes of error. Any other error stops the sweep.
+        n_jobs: The number of workers; -1 is one per core. ``None`` is one, unless an enclosing
+            ``joblib.parallel_config`` sets it. That also selects the backend, such as Dask.
+        folder: Where each finished point is saved. A later sweep reuses it only if the point, the
+            fixed arguments, the function's code and all that it refers to, the library versions
+            and scikit-learn's configuration are unchanged. Files that the function reads are not
+            checked, so pass data in ``fixed``. :func:`read_sweep` loads a folder.
+        allow_missing: Exceptions to record in the table instead of raising: a class, a list of
+            classes, or ``True`` for ``NoStationaryStateError``, ``ConvergenceError`` and
+            ``PrecisionError``.
 
     Returns:
-        The point's columns, then the result's. Rows are in ``ParameterGrid``'s order, with the
-        draws of a point together. With ``allow_missing``, the column ``failure`` comes between the
-        two: a point with no answer has one row, with its error there and NaN for the results.
+        The grid's columns, then the results. Rows are in ``ParameterGrid``'s order, with the draws
+        of a point together. With ``allow_missing``, the column ``failure`` comes between the two:
+        a failed point has one row, with its error there and NaN results.
+
+    Examples:
+        >>> from qiskit_qrc import analysis
+        >>> analysis.sweep(lambda x, seed: x + seed, {"x": [10, 20]}, draws=2)
+            x  seed  value
+        0  10     0     10
+        1  10     1     11
+        2  20     0     20
+        3  20     1     21
     """
     if not callable(function):
         raise ValueError(f"function must be callable, got {function!r:.80}.")
@@ -83,7 +86,8 @@ def sweep(
 
     results: dict[int, Outcome] = {}
     if folder is not None:
-        settings = fingerprint((library_versions(), function, dict(sorted(fixed.items()))))
+        shared = library_versions(), function, dict(sorted(fixed.items()))
+        settings = fingerprint((*shared, *changed_configuration()))
         keys = [fingerprint((settings, sorted(point.items()))) for point in points]
         store = Store(folder)
         kinds = [kind.__name__ for kind in allowed]
@@ -97,9 +101,10 @@ def sweep(
         for index, point in enumerate(points)
         if index not in results
     ]
-    with one_thread(), progress_bar(len(tasks), "sweep", "point") as bar:
+    # Each task sets the warning filters, and overlapping threads may not restore them.
+    with warnings.catch_warnings(), one_thread(), progress_bar(len(tasks), "sweep", "point") as bar:
         # Results are stored here, so workers on other machines need no shared disk.
-        for index, outcome in _Parallel(n_jobs, return_as="generator_unordered")(tasks):
+        for index, outcome in parallel_map(n_jobs)(tasks):
             results[index] = _check_names(outcome, allowed)
             if folder is not None:
                 store.save(keys[index], outcome, settings[:8], index, points[index])
@@ -152,6 +157,7 @@ def _evaluate(
     fixed: dict[str, Any],
     allowed: _Errors,
 ) -> tuple[int, Outcome]:
+    token = inside_sweep.set(True)
     try:
         arguments = copy.deepcopy({**point, **fixed})
         try:
@@ -168,6 +174,8 @@ def _evaluate(
     except Exception as error:
         error.add_note(f"At the sweep's point {point!r:.200}")
         raise
+    finally:
+        inside_sweep.reset(token)
     return index, rows
 
 

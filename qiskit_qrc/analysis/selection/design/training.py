@@ -1,4 +1,4 @@
-"""The loss of a design, and the descent on it."""
+"""A design's loss function and training loop."""
 
 import math
 from collections import defaultdict
@@ -19,14 +19,14 @@ from ...._typing import RealArray
 from ....backends.direct import DirectBackend
 from ....readout.ridge import PENALTIES, Sums, validation_errors
 from ....reservoirs import Reservoir
-from .layout import Part, lay_out
+from .layout import CompiledPart, compile_part
 from .parameters import FreeReservoir
 from .simulation import run
 from .tasks import Batch, DesignTask
 
 #: The least penalty in training. It stands in for shot noise where there is none.
 LEAST_RIDGE = 1e-8
-#: Up to so many shots, their noise hides the rounding of a covariance in single precision.
+#: Up to this many shots, shot noise exceeds the single-precision rounding of the covariance.
 _FEW_SHOTS = 20_000
 #: How often the held-out rows are checked, and the checks without a gain that end the training.
 _CHECKS, _PATIENCE = 20, 8
@@ -39,11 +39,11 @@ class Objective:
 
     Args:
         parts: The reservoir's parts.
-        backends: The backend of each, and then of each in every further copy.
+        backends: One for each part, repeated for each of the backend's ``copies``.
         precision: The type of the states' real numbers.
 
     Attributes:
-        arrays: The laid-out parts of each structure, stacked.
+        arrays: The compiled parts of each structure, stacked.
     """
 
     def __init__(
@@ -61,12 +61,12 @@ class Objective:
         shares = zip(parts, reservoir.split(task.inputs), strict=True)
         self._signals = [part.signals(inputs).astype(precision) for part, inputs in shares]
         ends = np.cumsum([0, *(len(part.start) for part in parts)])
-        groups: dict[Any, dict[int, Part]] = defaultdict(dict)
+        groups: dict[Any, dict[int, CompiledPart]] = defaultdict(dict)
         for index, backend in enumerate(backends):
             own = index % len(parts)
-            laid_out = lay_out(parts[own], backend, self._signals[own], task.delays > 1)
-            leaves, structure = jax.tree.flatten(laid_out)
-            groups[structure, *map(np.shape, leaves)][index] = laid_out
+            compiled = compile_part(parts[own], backend, self._signals[own], task.delays > 1)
+            leaves, structure = jax.tree.flatten(compiled)
+            groups[structure, *map(np.shape, leaves)][index] = compiled
         self._members = [list(group) for group in groups.values()]
         self._places = [
             np.array([np.arange(*ends[index % len(parts) :][:2]) for index in members])
@@ -96,7 +96,7 @@ class Objective:
         require_memory(needed, "The gradient of this design", remedy)
 
     def ground(self, batch: Batch) -> list[RealArray]:
-        """Return memories in ``|0…0>`` for the stretches of a loaded batch."""
+        """Return memories in ``|0…0>`` for the segments of a loaded batch."""
         sizes = (2 ** len(part.nodes[-1].shape.memory) for part in self.arrays)
         return [
             np.tile(np.eye(1, size, dtype=self._precision), (len(rows), rows.shape[2], 1))
@@ -104,7 +104,7 @@ class Objective:
         ]
 
     def features(
-        self, values: Array, arrays: list[Part], batch: Batch, memories: list[Any]
+        self, values: Array, arrays: list[CompiledPart], batch: Batch, memories: list[Any]
     ) -> tuple[Array, Array, list[Array]]:
         """Return what the readout sees of each example, its noise covariance, and the memories."""
         each = jax.vmap(partial(run, delays=self._delays, first=self._first))
@@ -123,7 +123,7 @@ class Objective:
         return jnp.hstack([batch.linear, *columns]), noise, ends
 
     def loss(
-        self, values: Array, arrays: list[Part], batch: Batch, memories: list[Any]
+        self, values: Array, arrays: list[CompiledPart], batch: Batch, memories: list[Any]
     ) -> tuple[Array, list[Array]]:
         """Return the logarithm of the NMSE, and the last memories."""
         features, noise, memories = self.features(values, arrays, batch, memories)
@@ -170,6 +170,7 @@ def train(
     backends: Sequence[DirectBackend],
     task: DesignTask,
     *,
+    start: RealArray,
     ridge: float | None,
     rounds: int,
     learning_rate: float,
@@ -179,7 +180,7 @@ def train(
     # On a GPU, products in single precision would otherwise keep only three digits.
     with jax.enable_x64(True), jax.default_matmul_precision("highest"):
         objective = Objective(reservoir, parts, backends, task, max(ridge or 0, LEAST_RIDGE))
-        start, units = np.hstack([[part.start, part.units] for part in parts])
+        units = np.concatenate([part.units for part in parts])
         schedule = optax.cosine_decay_schedule(learning_rate, rounds, alpha=0.01)
         optimizer = optax.chain(optax.zero_nans(), optax.adam(schedule, b2=0.99))
 
@@ -217,7 +218,7 @@ def train(
                         if done == rounds or since >= _PATIENCE:
                             break
                     batch = objective.load(task.draw(rng))
-                    # Each stretch starts where another ended, so the design has to forget.
+                    # Each segment starts where another ended, so the design has to forget.
                     values, state, memories = descend(values, state, arrays, batch, memories)
                     bar.update()
         except KeyboardInterrupt:
