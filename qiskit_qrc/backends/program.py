@@ -30,6 +30,7 @@ class Program(ABC):
         dimension: The memory's dimension ``D``.
         columns: The values read at each step: virtual nodes times Pauli strings.
         piece: How many steps of one series take about a second.
+        shortest_call: The fewest steps that outweigh the fixed cost of :meth:`evolve`.
         tolerance: Two memories this close in Frobenius norm are the same. No later step can widen
             their difference in trace norm, so a seam adds at most √D times this to a Pauli string.
     """
@@ -37,6 +38,7 @@ class Program(ABC):
     dimension: int
     columns: int
     piece: int
+    shortest_call: int = 1
     tolerance: float = 1e-13
 
     @property
@@ -155,7 +157,8 @@ def _run_stretches(
 ) -> tuple[int, DeviceArray, float]:
     """Return how many stretches are exact, the memory after them, and a length that would do."""
     count, length = inputs.shape[:2]
-    marks = np.unique(np.geomspace(48, length, 20).round().astype(int))
+    calls = np.ceil(np.geomspace(48, length, 20) / program.shortest_call).astype(int)
+    marks = np.unique(np.minimum(calls * program.shortest_call, length))
     segments = [slice(*ends) for ends in pairwise([0, *marks])]
     memories, trail = starts, []
     for rows in segments:

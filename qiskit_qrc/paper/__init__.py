@@ -32,7 +32,7 @@ def reproduce(
     *,
     quick: bool = False,
     n_jobs: int | None = -1,
-    device: str = "cpu",
+    device: Literal["cpu", "cuda"] = "cpu",
     precision: Literal["double", "single"] = "double",
 ) -> "Reproduction":
     """Compute one figure or table, and write ``NAME.png``, ``NAME.csv`` and ``NAME_claims.csv``.

@@ -5,16 +5,19 @@ are the entries of the input qubits' density matrix. That takes more flops than 
 but all the series of a batch share one matrix product, where the dense kernel needs two each.
 """
 
+from math import isqrt
+
 import numpy as np
 
 from ..._typing import DeviceArray, RealArray
 from ...reservoirs import Reservoir
 from ..arrays import Processor
+from ..program import STRETCH
 from .programs import EncodingProgram, StateProgram
 from .readout import InputEntries
 
 #: The most numbers that are held for a block of steps: about what a core's cache holds.
-_CPU_BLOCK, _GPU_BLOCK = 2**16, 2**26
+_CPU_BLOCK, _GPU_BLOCK = 2**17, 2**26
 
 
 class TransferProgram(EncodingProgram):
@@ -43,10 +46,17 @@ class TransferProgram(EncodingProgram):
         self._maps = device.put(terms[:, :, :size].reshape(len(terms), -1))
         self._readout = device.put(terms[:, :, size:].reshape(-1, self.columns))
         self._block = _GPU_BLOCK if device.is_gpu else _CPU_BLOCK
-        self._flops = 0  # one product for all series is not worth sharing among our own threads
+        self._flops = 0  # calls this short would only make our own threads wait for each other
         if not device.is_gpu:
-            self._batch, self._call_cost = max(1, 2**14 // size), 2.5e-6
-            self._step_cost = 2 * terms.size / 7e10 + 5e-8
+            self._batch, self.shortest_call = 2**13 // size, 64
+
+    def stretches(self, steps: int) -> int:
+        """Return a multiple of 16, which BLAS's kernels prefer, or 1 for a short series."""
+        if self._device.is_gpu:
+            return super().stretches(steps)
+        if steps < 8 * STRETCH:
+            return 1
+        return min(self._batch, 16 * max(1, min(steps // (16 * STRETCH), isqrt(steps) // 64)))
 
     def _prepare(self, inputs: RealArray) -> DeviceArray:
         return self._entries(super()._prepare(inputs))
@@ -88,7 +98,7 @@ class TransferProgram(EncodingProgram):
     ) -> tuple[DeviceArray, DeviceArray]:
         """Do the same for one series. Its matrices are summed first, so a step is one call."""
         xp, steps, size = self._device.xp, weights.shape[0], memories.shape[1]
-        trail, length = [memories[0, :]], max(1, self._block // size**2)
+        trail, length = [memories[0, :]], max(1, self._block // (4 * size**2))
         for first in range(0, steps, length):
             maps = weights[first : min(steps, first + length), 0, :] @ self._maps
             maps = xp.reshape(maps, (-1, size, size))
