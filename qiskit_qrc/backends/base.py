@@ -143,11 +143,13 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
     ) -> ReservoirState:
         """Return the state after ``inputs``. With a ``window``, this needs no run."""
         backend, start = self._begin(reservoir, state)
-        if backend._reach is None:
+        division = self._division(reservoir)
+        if backend._reach is None and division:
             return backend.run(reservoir, inputs, state=state).state
         inputs = reservoir.check_inputs(inputs)
-        if (division := self._division(reservoir)) is None:
-            return backend._rewind(reservoir, inputs, start)
+        if division is None:
+            advance = backend._state_after if backend._reach is None else backend._rewind
+            return advance(reservoir, inputs, start)
         ends = map(backend._rewind, division.parts, division.split(inputs), self._parts(start))
         return ReservoirState(parts=tuple(ends))
 
@@ -257,6 +259,11 @@ class Backend(BaseEstimator, ABC):  # type: ignore[misc]
             results.append(self._run(reservoir, inputs, state))
             state = replace(state, generator=results[-1].state.generator)
         return results
+
+    def _state_after(
+        self, reservoir: Reservoir, inputs: RealArray, state: ReservoirState
+    ) -> ReservoirState:
+        return self._run(reservoir, inputs, state).state
 
     def _stream(self, reservoir: Reservoir, states: list[ReservoirState]) -> Stream:
         return Stream(partial(self._run, reservoir), reservoir, states)

@@ -119,12 +119,15 @@ def run_series(
 ) -> ComplexArray:
     """Fill the contiguous ``values`` for one series, and return the last memory.
 
+    If ``values`` has no columns, nothing is read.
+
     A long series is cut into stretches, which run as one batch from a guessed initial memory. Each
     is then rerun from the true end of the stretch before it, until the two runs agree. That is soon
     if the reservoir forgets. If it never does, all is rerun, so the result is exact either way.
     """
     if program.dimension == 1:  # no row waits for another
-        run_windows(program, inputs, 1, values, tick)
+        if values.size:
+            run_windows(program, inputs, 1, values, tick)
         return memory
     done, shortest, current = 0, float(STRETCH), program.load(memory[None])
     while done < len(inputs):
@@ -133,7 +136,7 @@ def run_series(
         if count < 2:
             steps = min(left, program.piece)
             rows = slice(done, done + steps)
-            current = program.evolve(current, inputs[None, rows], values[None, rows])
+            current = program.evolve(current, inputs[None, rows], _to_fill(values[None, rows]))
             tick(steps)
         else:
             length = min(left // count, max(_LONGEST_STRETCH, int(shortest)))
@@ -142,7 +145,7 @@ def run_series(
                 program,
                 program.repeat(program.save(current)[0], count),
                 inputs[rows].reshape(count, length, -1),
-                values[rows].reshape(count, length, -1),
+                values[rows].reshape(count, length, values.shape[1]),
                 tick,
             )
             steps = exact * length
@@ -162,7 +165,7 @@ def _run_stretches(
     segments = [slice(*ends) for ends in pairwise([0, *marks])]
     memories, trail = starts, []
     for rows in segments:
-        memories = program.evolve(memories, inputs[:, rows], values[:, rows])
+        memories = program.evolve(memories, inputs[:, rows], _to_fill(values[:, rows]))
         trail.append(memories)
         tick(count * int(rows.stop - rows.start))
 
@@ -170,7 +173,7 @@ def _run_stretches(
     memories = trail[-1][:-1, ...]
     first_gaps = program.distances(memories, starts[1:, ...])
     for rows, guessed in zip(segments, trail, strict=True):
-        memories = program.evolve(memories, inputs[1:, rows], values[1:, rows])
+        memories = program.evolve(memories, inputs[1:, rows], _to_fill(values[1:, rows]))
         gaps = program.distances(memories, guessed[1:, ...])
         if gaps.max() <= program.tolerance:
             return count, trail[-1][-1:, ...], 0.0
@@ -180,6 +183,10 @@ def _run_stretches(
     decay = math.log(gaps[seam] / max(first_gaps[seam], program.tolerance))
     needed = 2 * length * max(1.0, math.log(program.tolerance) / decay) if decay < 0 else math.inf
     return seam + 2, memories[seam : seam + 1, ...], needed
+
+
+def _to_fill(values: RealArray) -> RealArray | None:
+    return values if values.size else None
 
 
 def run_windows(

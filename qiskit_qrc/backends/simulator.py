@@ -191,6 +191,18 @@ class SimulatorBackend(Backend):
         kept = last if reservoir.has_classical_loop else None
         return features, ReservoirState(memory, last_row=kept, runs=each)
 
+    def _state_after(
+        self, reservoir: Reservoir, inputs: RealArray, state: ReservoirState
+    ) -> ReservoirState:
+        """Skip the readout, unless its shots advance the generator or it is fed back."""
+        if self.shots is not None or reservoir.has_classical_loop:
+            return super()._state_after(reservoir, inputs, state)
+        program = self.compile(reservoir, len(inputs)).for_inputs([inputs])
+        memory = ground_memory(program.dimension) if state.memory is None else state.memory
+        with progress_bar(len(inputs), type(self).__name__) as bar:
+            unread = np.empty((len(inputs), 0))
+            return ReservoirState(run_series(program, memory, inputs, unread, bar.update))
+
     def _continue(
         self, program: Program, reservoir: Reservoir, inputs: RealArray, state: ReservoirState
     ) -> ReservoirResult:
@@ -205,8 +217,11 @@ class SimulatorBackend(Backend):
             states = [replace(state, generator=state.generator or new) for state, new in pairs]
         if self.window is not None:
             return super()._stream(reservoir, states)
-        # Folded rows pay off only if many series share each pass over them.
-        program = self.compile(reservoir, STRETCH if len(states) > 4 else 1)
+        # Folded rows pay off if many series share each pass over them, or if they stay in the
+        # cache and replace the evolution to several virtual nodes.
+        small = reservoir.count_features() * 4**reservoir.memory_qubits < 2**19
+        folded = len(states) > 4 or (small and reservoir.virtual_nodes > 1)
+        program = self.compile(reservoir, STRETCH if folded else 1)
         require_memory(
             64 * len(states) * program.dimension**2, f"{len(states)} streams", "Use fewer at once."
         )

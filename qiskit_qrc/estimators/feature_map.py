@@ -176,6 +176,13 @@ class FeatureMap:
             parts.append(features)
         return replace(self, reservoirs=tuple(fitted)), _side_by_side(parts)
 
+    def train_with_pause(self, row: int) -> tuple["FeatureMap", RealArray, States]:
+        """Do :meth:`train` for one series on free backends. Also return the states at ``row``."""
+        before, states = self.run(self.training[0][:row], self.start)
+        after, ends = self.run(self.training[0][row:], states)
+        fitted = tuple(replace(r, end=end) for r, end in zip(self.reservoirs, ends, strict=True))
+        return replace(self, reservoirs=fitted), np.vstack([before, after]), states
+
     def extended(self, series: list[Rows], continued: bool) -> tuple["FeatureMap", RealArray]:
         """Run more training rows: the next rows if ``continued``, and otherwise separate series."""
         if (timeline := self.timeline) and continued:

@@ -20,13 +20,14 @@ X, y = task(40)
     ],
 )
 def test_ctrl_c_leaves_a_fitted_estimator_as_it_was(kind, method, arguments, monkeypatch):
-    def interrupt(self):
+    def interrupt(self, *_):
         raise KeyboardInterrupt
 
     fit = getattr(model := kind(small(), "direct"), method)
     fit(X, *arguments)
     before = joblib.hash(model)
     monkeypatch.setattr(FeatureMap, "train", interrupt)
+    monkeypatch.setattr(FeatureMap, "train_with_pause", interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit(2 * X, *arguments)
     assert joblib.hash(model) == before

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import joblib
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
-from ..._resources import require_memory
+from ..._resources import cached, require_memory
 from ...circuits import ProductFormula
 from ...reservoirs import Reservoir
 from ...reservoirs.step import as_circuit
@@ -20,6 +21,7 @@ from ..direct import DirectBackend
 from ..noisy import NoisyBackend
 from ..program import Program
 from ..simulator import SimulatorBackend
+from ..threads import thread_count
 from .general import AerStepProgram
 from .program import AerProgram, AerStep, DeviceProgram
 
@@ -133,7 +135,12 @@ class AerDensityBackend(NoisyBackend):
         remedy = "Use fewer qubits or virtual_nodes."
         require_memory(matrix * (24 + 2 * nodes), f"{job} with {nodes} virtual nodes", remedy)
         if self.device_model is None:
-            return AerProgram(reservoir, self._step(reservoir), self.options or {})
+            key = "aer", self._step_key(reservoir), joblib.hash(self.options), thread_count()
+
+            def build() -> AerProgram:
+                return AerProgram(reservoir, self._step(reservoir), self.options or {})
+
+            return cached(key, 2**24 + matrix * (1 + nodes), build)
         rehearsal = self._rehearsed(reservoir)
         *earlier, whole = (piece.circuit for (piece,) in rehearsal.nodes)
         step = AerStep(whole, rehearsal.measurement, None, earlier)

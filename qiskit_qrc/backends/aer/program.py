@@ -15,13 +15,15 @@ from qiskit_aer.noise import NoiseModel
 from ..._typing import ComplexArray, RealArray
 from ...reservoirs import Reservoir
 from ..device.compilation import encoding_angles
-from ..program import Program
+from ..program import Program, to_coordinates
 from ..threads import one_thread, thread_count
 
 #: Density-matrix entries that one Aer job saves. Aer holds about five copies of them.
 _CHUNK = 2**20
 #: Steps in one circuit. Building a template costs more for each step than running a small one.
 _LONGEST = 96
+#: The most entries of Pauli strings that are held in the Heisenberg picture of earlier nodes.
+_MOST_TURNED = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,8 @@ class AerStep:
 class AerProgram(Program):
     """A program whose series are Aer's parallel experiments."""
 
+    _turned_strings: RealArray | None = None
+
     def __init__(self, reservoir: Reservoir, step: AerStep, options: dict[str, Any]) -> None:
         self._step = step
         self._size = size = 2 ** int(reservoir.num_qubits)
@@ -62,6 +66,14 @@ class AerProgram(Program):
         if not step.partial and reservoir.virtual_nodes > 1:
             back = reservoir.unitary().conj().T
             self._turns = [reservoir.unitary(f) @ back for f in reservoir.fractions[:-1]]
+        # While they are small, the strings are turned once instead of every state.
+        if self._turns and self.columns * size**2 <= _MOST_TURNED:
+            strings = step.measurement.toarray().conj().reshape(-1, size, size)
+            with one_thread():
+                turned = [to_coordinates(turn.conj().T @ strings @ turn) for turn in self._turns]
+            self._turned_strings = np.vstack([*turned, to_coordinates(strings)]).reshape(
+                -1, size**2
+            )
         self._simulator = make_simulator(step.noise_model, options)
 
     @property
@@ -99,6 +111,9 @@ class AerProgram(Program):
             for circuit in self._step.partial
         ]
         with one_thread():  # BLAS threads would spin on while Aer's own run
+            if self._turned_strings is not None:
+                flat = to_coordinates(states).reshape(*rows.shape[:2], -1)
+                return np.tensordot(flat, self._turned_strings, axes=(2, 1))
             nodes += [self._measure(turn @ states @ turn.conj().T) for turn in self._turns]
         return np.hstack([*nodes, self._measure(states)]).reshape(*rows.shape[:2], -1)
 
@@ -111,11 +126,11 @@ class AerProgram(Program):
         return np.asarray(sum(states[..., b::inputs, b::inputs] for b in range(inputs)))
 
     def _template(self, steps: int) -> QuantumCircuit:
-        if steps not in self._templates:
-            if len(self._templates) > 4:
+        if (template := self._templates.get(steps)) is None:
+            if len(self._templates) > 8:
                 self._templates.clear()
-            self._templates[steps] = _repeat(self._step.circuit, steps)
-        return self._templates[steps]
+            template = self._templates[steps] = _repeat(self._step.circuit, steps)
+        return template
 
     def _execute(
         self, template: QuantumCircuit, memories: ComplexArray, inputs: RealArray

@@ -44,6 +44,12 @@ def from_coordinates(coordinates: DeviceArray, device: Processor = CPU) -> Compl
     return np.asarray(device.to_host(hermitian(coordinates, device)), dtype=complex)
 
 
+def odd_entries(dimension: int) -> np.ndarray:
+    """Return, for each flattened entry of a matrix, whether it changes the fermion parity."""
+    parity = np.bitwise_count(np.arange(dimension)) & 1
+    return np.asarray(parity[:, None] != parity).ravel()
+
+
 class DenseKernel:
     """Applies a unitary to a batch of states ``memory ⊗ |ψ><ψ|``.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
+from math import isqrt
 
 import numpy as np
 from qiskit.quantum_info import PauliList
@@ -9,8 +10,11 @@ from qiskit.quantum_info import PauliList
 from ..._typing import ComplexArray, DeviceArray, RealArray
 from ...reservoirs.observables import pauli_entries
 from ..arrays import Processor
-from .dense import lift, to_coordinates
+from .dense import lift, odd_entries, to_coordinates
 from .noise import LocalNoise
+
+#: From this many folded rows on, skipping their zeros saves more than gathering the rest costs.
+_SPLIT_ROWS = 128
 
 
 def heisenberg_strings(
@@ -149,11 +153,37 @@ class FoldedReadout:
                     else:
                         rows[part, column, ...] = one if a == b else one + other
                 column += 1
-        self._rows = xp.reshape(rows, (-1, dimension**2))
+        self._blocks = _nonzero_blocks(xp.reshape(rows, (len(self._parts), strings, -1)), device)
 
     def __call__(self, memories: DeviceArray, states: DeviceArray) -> DeviceArray:
         """Return the expectations ``(batch, strings)`` for memories ``(batch, D, D)``."""
         xp, batch = self._xp, memories.shape[0]
-        overlaps = xp.reshape(memories, (batch, -1)) @ self._rows.mT
-        weights = self._entries(states)
-        return (weights[:, None, :] @ xp.reshape(overlaps, (batch, len(self._parts), -1)))[:, 0, :]
+        flat, weights, total = xp.reshape(memories, (batch, -1)), self._entries(states), None
+        for parts, coordinates, rows in self._blocks:
+            used, own = flat, weights
+            if coordinates is not None:
+                used, own = xp.take(flat, coordinates, axis=1), xp.take(weights, parts, axis=1)
+            term = own[:, None, :] @ xp.reshape(used @ rows.mT, (batch, own.shape[1], -1))
+            total = term if total is None else total + term
+        return xp.reshape(total, (batch, -1))
+
+
+def _nonzero_blocks(rows: DeviceArray, device: Processor) -> list[tuple[DeviceArray, ...]]:
+    """Split rows ``(parts, strings, D²)`` into the parts, coordinates and rows of some blocks.
+
+    If the evolution conserves parity, each part weighs only the even or only the odd coordinates.
+    """
+    xp, (parts, strings, size) = device.xp, rows.shape
+    whole = [(None, None, xp.reshape(rows, (-1, size)))]
+    if parts * strings < _SPLIT_ROWS or not 1 < size <= 2**12:
+        return whole
+    used, odd = device.to_host(xp.max(xp.abs(rows), axis=1)) > 1e-14, odd_entries(isqrt(size))
+    flips = used[:, odd].any(axis=1)
+    if used[flips][:, ~odd].any() or flips.all() or not flips.any():
+        return whole
+    blocks = []
+    for masks in (~flips, ~odd), (flips, odd):
+        own, coordinates = (xp.asarray(np.flatnonzero(mask)) for mask in masks)
+        block = xp.take(xp.take(rows, own, axis=0), coordinates, axis=2)
+        blocks.append((own, coordinates, xp.reshape(block, (-1, size // 2))))
+    return list(blocks)

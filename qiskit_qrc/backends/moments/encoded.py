@@ -12,14 +12,8 @@ from ..._typing import RealArray
 from ...circuits.encoding import DomainError
 from ...reservoirs import Reservoir
 from ...targets import Factor
-from ..direct.dense import from_coordinates, to_coordinates
+from ..direct.dense import from_coordinates, odd_entries, to_coordinates
 from .law import InputLaw
-
-
-def odd_entries(dimension: int) -> np.ndarray:
-    """Return, for each flattened entry of a matrix, whether it changes the fermion parity."""
-    parity = np.bitwise_count(np.arange(dimension)) & 1
-    return np.asarray(parity[:, None] != parity).ravel()
 
 
 def checked_values(reservoir: Reservoir, law: InputLaw) -> RealArray:

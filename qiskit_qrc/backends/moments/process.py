@@ -8,9 +8,10 @@ import numpy as np
 from ..._typing import ComplexArray, DeviceArray, RealArray
 from ...reservoirs import Reservoir
 from ..arrays import Processor
+from ..direct.dense import odd_entries
 from ..direct.noise import LocalNoise
 from ..direct.readout import heisenberg_strings
-from .encoded import InputExpansion, odd_entries
+from .encoded import InputExpansion
 from .stationary import fading_powers, solve_covariance
 from .two_copy import TwoCopyMap, branch
 

@@ -94,7 +94,6 @@ def fit_loop(
     sample = np.vstack([each[:-1] for each in usual])
     fitted = prepare(inputs, len(inputs) == 1, channels * settings.horizon, sample)
     washout = fitted.washout() if settings.washout is None else settings.washout
-    fitted, features = fitted.train()
 
     mean, change = sample.mean(axis=0), np.abs(np.vstack(errors)).mean(axis=0)
     mean[:channels] = np.where(differenced, drift, mean[:channels])
@@ -112,6 +111,15 @@ def fit_loop(
     columns, targets, block = map(np.concatenate, zip(*parts, strict=True))
     if not (blocks := [np.flatnonzero(block == each) for each in np.unique(block[block >= 0])]):
         raise ValueError(f"Codes for missing values leave no row to fit on. {REMEDY}")
+    tested = [each[-2000 * len(series) :] for each in blocks[1:]]
+    tables, skipped = [rows.values[1:] for _, rows in series], 0
+    if len(series) == 1 and tested and not fitted.costs_money:
+        # Held-out forecasts resume from here, so that the rows before never run again.
+        fitted, features, states = fitted.train_with_pause(skipped := int(tested[0][0]))
+        origins = [loop.advance(origins[0], tables[0][:skipped], states)]
+    else:
+        fitted, features = fitted.train()
+    loop = replace(loop, feature_map=fitted)
     readouts, lags = _readouts(loop, (columns, features, targets), blocks, settings)
     if len(mean) > channels and not settings.pure:
         # Exogenous inputs can take a series anywhere, but unstable lags must not.
@@ -121,14 +129,15 @@ def fit_loop(
         )
 
     folds, first, held_out = np.full(len(block), -1), np.zeros_like(targets), []
-    for fold, some in enumerate(each[-2000 * len(series) :] for each in blocks[1:]):
+    for fold, some in enumerate(tested):
         folds[some], first[some] = fold, readouts[fold].full.predict(columns[some], features[some])
-    by_series = zip(origins, series, *map(fitted.split, (folds, first)), strict=True)
-    for origin, (_, rows), own, outputs in by_series:
+    by_series = zip(origins, tables, *map(fitted.split, (folds, first)), strict=True)
+    for origin, table, own, outputs in by_series:
         # A constant's errors are all zero, and would narrow the intervals of the other series.
         idle = change.any() and (origin.baseline.scale == FLAT).all()
         if len(starts := np.flatnonzero(own >= 0)) and not idle:
-            held_out.append(Request(origin, rows.values[1:], starts, own[starts], outputs[starts]))
+            known = own[starts], outputs[starts]
+            held_out.append(Request(origin, table[skipped:], starts - skipped, *known))
     return replace(loop, readouts=readouts, room=room), held_out, washout, lags
 
 
@@ -250,7 +259,7 @@ def _shrink_drift(loop: Loop, readout: Readout, sums: Sums) -> Readout:
 def _guard(readout: Readout, features: RealArray, targets: RealArray) -> Guard:
     rest = features - (mean := features.mean(axis=0))
     variances, directions = np.linalg.eigh(rest.T @ rest / len(rest))
-    directions = directions[:, variances > max(1e-15 * variances[-1], 1e-24)][:, ::-1]
+    directions = directions[:, variances > max(1e-15 * variances[-1], 1e-24)][:, ::-1].copy()
     limit = 2.5 * np.abs(rest @ directions).max(axis=0)
     gains = directions.T @ readout.weights
     return Guard(directions, mean @ directions, limit, gains, Span.of(targets))

@@ -46,10 +46,11 @@ class Guard(NamedTuple):
         parts = features @ self.directions - self.centre
         known = np.logical_and.accumulate(np.abs(parts) <= self.limit, axis=1)
         kept = np.minimum(kept, known.sum(axis=1))
+        bare, room = outputs - parts @ self.gains, MARGIN * (self.span.high - self.span.low)
         held = outputs - (parts * (np.arange(len(self.limit)) >= kept[:, None])) @ self.gains
-        room = MARGIN * (self.span.high - self.span.low)
-        low, high, bare = self.span.low - room, self.span.high + room, outputs - parts @ self.gains
-        return np.where((low <= bare) & (bare <= high), held.clip(low, high), held), kept
+        low, high = self.span.low - room, self.span.high + room
+        inside = np.minimum(np.maximum(held, low), high)  # np.clip's checks cost more at each step
+        return np.where((low <= bare) & (bare <= high), inside, held), kept
 
 
 class Readouts(NamedTuple):
