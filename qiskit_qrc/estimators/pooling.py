@@ -116,7 +116,11 @@ class Standardizer:
 
     def __call__(self, pooled: RealArray) -> RealArray:
         """Return the standardised rows."""
-        return np.asarray(self.weight * np.tanh((pooled - self.mean) / self.spread))
+        rows: RealArray = pooled - self.mean  # the one copy of what may be gigabytes
+        rows /= self.spread
+        np.tanh(rows, out=rows)
+        rows *= self.weight
+        return rows
 
 
 def _changes(rows: Rows, span: Span) -> RealArray:

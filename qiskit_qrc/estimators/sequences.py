@@ -140,7 +140,7 @@ class SequenceEstimator(ReservoirEstimator):
         inputs = np.zeros(self._linear * len(self.feature_map_.span.low))
         steps = np.reshape([len(rows) for rows in series], (-1, len(pooled))).mean(axis=1)
         shares = np.concatenate([noise_shares(length, self._pooling) for length in steps])
-        squares = np.mean(pooled**2, axis=0).reshape(len(shares), -1)
+        squares = (np.einsum("ij,ij->j", pooled, pooled) / len(pooled)).reshape(len(shares), -1)
         of_a_row = (
             np.maximum(np.concatenate([*sizes, inputs]) - squares, 0) / np.r_[shots, inputs + 1]
         )
@@ -201,4 +201,5 @@ def _batches(fitted: FeatureMap, series: list[Rows]) -> list[list[Rows]]:
 
 def _by_sequence(pooled: list[RealArray], count: int) -> RealArray:
     """Return one row for each of ``count`` sequences: its pooled values at all scales."""
-    return np.array([np.concatenate(pooled[index::count]) for index in range(count)])
+    by_sequence = [part for index in range(count) for part in pooled[index::count]]
+    return np.concatenate(by_sequence).reshape(count, -1)

@@ -182,13 +182,12 @@ def fit_unordered(
     count, width = targets.shape
     least, mode = (_LEAST_ON_GRAM, "eigen") if standardized else (PENALTIES[0], "svd")
     penalties = np.unique(np.maximum(PENALTIES if ridge is None else ridge, least))
-    model = RidgeCV(penalties * count, gcv_mode=mode).fit(features, targets)
-    # With a scorer of any kind, scikit-learn keeps the left-out predictions and not their errors.
-    model.set_params(alphas=[model.alpha_], scoring=lambda *_: 0.0, store_cv_results=True)
-    model.fit(features, targets)
+    # With a scorer, scikit-learn stores the left-out predictions and not their squared errors.
+    options = {"scoring": "neg_mean_squared_error", "store_cv_results": True}
+    model = RidgeCV(alphas := penalties * count, gcv_mode=mode, **options).fit(features, targets)
     weights, intercept = model.coef_.reshape(width, -1).T, np.ravel(model.intercept_)
     readout = Readout(weights[:0], weights, intercept, np.full(width, model.alpha_ / count))
-    return readout, model.cv_results_.reshape(count, width)
+    return readout, model.cv_results_[..., np.argmax(alphas == model.alpha_)].reshape(count, width)
 
 
 def fit_linear(sums: Sums, *, shrink: bool) -> RealArray:
