@@ -6,6 +6,7 @@ about half an hour on two cores; ``peers`` installs other libraries into tempora
 
 import argparse
 import os
+import warnings
 from pathlib import Path
 
 os.environ["TQDM_DISABLE"] = "1"
@@ -30,6 +31,7 @@ SECTIONS = {
         baselines.moments,
         steps.steps,
         features.overhead,
+        features.loops,
         features.growth,
         features.sizes,
         features.processes,
@@ -55,6 +57,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {sorted(unknown)}")
+    warnings.filterwarnings("ignore", "The closed loop left")
     qrc.AerDensityBackend().run(qrc.SYKReservoir(2), [0.5])  # imports are timed on their own
     blas = max(
         threadpool_info(), key=lambda pool: (pool["user_api"] == "blas", pool["num_threads"])

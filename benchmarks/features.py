@@ -2,6 +2,8 @@
 
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,7 @@ Job = Callable[[], object]
 
 def _run(backend: qrc.Backend, reservoir: qrc.Reservoir) -> Callable[[int], Job]:
     def prepare(steps: int) -> Job:
-        inputs = series(steps, reservoir.input_qubits)
+        inputs = series(steps, reservoir.num_inputs)
         return lambda: backend.run(reservoir, inputs)
 
     return prepare
@@ -51,14 +53,31 @@ def _sequences(steps: int) -> Job:
     return lambda: qrc.ReservoirClassifier(backend="direct").fit(sequences, labels)
 
 
+def _long_sequences(steps: int) -> Job:
+    sequences = series(steps, 3).reshape(20, -1, 3)
+    model = qrc.ReservoirClassifier(backend="direct", scales=[1, 2, 4])
+    return lambda: model.fit(sequences, np.arange(20) % 2)
+
+
+def _forecaster(steps: int) -> Job:
+    values = qrc.datasets.mackey_glass(steps)
+    return lambda: qrc.ReservoirForecaster(backend="direct").fit(values)
+
+
+def _backtest(steps: int) -> Job:
+    values = qrc.datasets.mackey_glass(1000 + steps)
+    model = qrc.ReservoirForecaster(backend="direct").fit(values[:1000])
+    return lambda: model.backtest(values[1000:], 3)
+
+
 def _capacity(steps: int) -> Job:
     inputs = series(steps)
     features = qrc.DirectBackend().run(qrc.SYKReservoir(5), inputs).features
     return lambda: analysis.estimate_capacity(features, inputs, max_degree=2, max_lag=[20, 10])
 
 
-def _spread(seed: int) -> float:
-    return qrc.DirectBackend().run(qrc.SYKReservoir(4, seed=seed), series(100)).features.std()
+def _spread(seed: int, steps: int = 100) -> float:
+    return qrc.DirectBackend().run(qrc.SYKReservoir(4, seed=seed), series(steps)).features.std()
 
 
 def _plan(steps: int) -> Job:
@@ -69,6 +88,9 @@ def _plan(steps: int) -> Job:
 def growth() -> pd.DataFrame:
     """Each interface at one length and at ten times it. Reservoirs have 6 qubits unless named."""
     syk, direct = qrc.SYKReservoir(), qrc.DirectBackend
+    shots, circuit = direct(shots=4096, seed=0), syk.step()
+    step = qrc.StepReservoir(circuit, list(circuit.parameters), "bilinears")
+    lindblad = qrc.LindbladReservoir(qrc.hamiltonians.ising(4), "IIIX", [0.3 * np.eye(16, k=1)])
     rehearsal = qrc.AerDensityBackend.from_device(FakeFez(), shots=4096)
     cases: dict[str, tuple[Callable[[int], Job], int]] = {
         "direct": (_run(direct(), syk), 100_000),
@@ -79,13 +101,21 @@ def growth() -> pd.DataFrame:
         "direct, 4 virtual nodes": (_run(direct(), qrc.SYKReservoir(virtual_nodes=4)), 10_000),
         "direct, 2 inputs": (_run(direct(), qrc.SYKReservoir(input_qubits=2)), 20_000),
         "direct, never forgets": (_run(direct(), qrc.SYKReservoir(time=0)), 5000),
+        "direct, 4 qubits": (_run(direct(), qrc.SYKReservoir(4)), 100_000),
+        "direct, the same step as a StepReservoir": (_run(direct(), step), 2000),
+        "direct, Lindblad, 4 qubits": (_run(direct(), lindblad), 2000),
+        "direct, measured with shots, 4 qubits": (_run(shots, qrc.StreamingReservoir()), 2000),
+        "the same, 4 memory qubits of 6": (_run(shots, qrc.StreamingReservoir(6)), 40),
         "Aer": (_run(qrc.AerDensityBackend(), syk), 400),
         "Aer, FakeFez, 4-qubit brickwork": (_run(rehearsal, qrc.BrickworkReservoir()), 500),
         "default regressor: fit": (_fit, 10_000),
         "default regressor: predict": (_predict, 10_000),
         "default regressor: streamed": (_stream, 1000),
+        "default forecaster: fit": (_forecaster, 10_000),
         "default forecaster: closed loop": (_closed_loop, 1000),
-        "default classifier: sequences of 20": (_sequences, 4000),
+        "default forecaster: backtest of 3 steps": (_backtest, 200),
+        "classifier: 20 long sequences, 3 scales": (_long_sequences, 10_000),
+        "default classifier: many sequences of 20": (_sequences, 4000),
         "estimated capacity, 5 qubits": (_capacity, 20_000),
         "sweep of 100-step runs, 4 qubits": (
             lambda steps: lambda: analysis.sweep(_spread, {}, draws=steps // 100),
@@ -100,6 +130,35 @@ def growth() -> pd.DataFrame:
         rows.append((name, 10 * steps, 1e5 * times[1] / steps, times[1] / times[0], *peaks))
     columns = ["interface", "steps", "µs a step", "time over a tenth", "MB at a tenth", "MB"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def loops() -> pd.DataFrame:
+    """Jobs that cannot run as one long series, beside one that can."""
+    values = qrc.datasets.mackey_glass(3000)
+    on_aer = qrc.ReservoirForecaster().fit(values[:1000])
+    sweep = partial(analysis.sweep, _spread, {}, draws=100, fixed={"steps": 1000})
+    whole = _run(qrc.DirectBackend(), qrc.SYKReservoir(4))(100_000)
+    sweep(n_jobs=2)  # starts the workers
+    cases = {
+        "closed loop of 10,000 steps; the forecaster's fit": (_closed_loop, _forecaster),
+        "the same; the regressor's fit": (_closed_loop, _fit),
+    }
+    jobs = {name: tuple(each(10_000) for each in pair) for name, pair in cases.items()} | {
+        "forecast_interval(12) on Aer, 1000 rows; a fit of 3000": (
+            lambda: on_aer.forecast_interval(12),
+            lambda: qrc.ReservoirForecaster().fit(values),
+        ),
+        "sweep of 100 draws of 1000 steps, 4 qubits; one series": (sweep, whole),
+        # New seeds each time, since the workers' caches cannot be cleared from here.
+        "the same on two running workers": (
+            lambda: analysis.sweep(_spread, {"seed": next(seeds)}, fixed={"steps": 1000}, n_jobs=2),
+            whole,
+        ),
+    }
+    seeds = (range(first, first + 100) for first in count(100, 100))
+    rows = [(name, *map(seconds, pair)) for name, pair in jobs.items()]
+    table = pd.DataFrame(rows, columns=["job; baseline", "seconds", "baseline"])
+    return table.assign(ratio=table["seconds"] / table["baseline"])
 
 
 def _traced(job: Job) -> float:

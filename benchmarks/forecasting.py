@@ -190,7 +190,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
-    warnings.filterwarnings("ignore", ".* left what it saw|The forecast fell below zero")
+    warnings.filterwarnings("ignore", ".* left the training range|The forecast fell below zero")
     for title, part in parts.items():
         if only in (None, title):
             print(title, part().to_string(float_format="%.3g"), "", sep="\n")

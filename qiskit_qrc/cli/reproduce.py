@@ -36,8 +36,8 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--precision",
         choices=["double", "single"],
-        default="double",
-        help="floating-point precision of the GUE's paired runs (default: double)",
+        default="single",
+        help="floating-point precision of the GUE's paired runs (default: single)",
     )
     parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to run on")
     parser.set_defaults(run=_run)
@@ -69,7 +69,7 @@ def _reproduce(options: argparse.Namespace) -> None:
     if options.quick:
         print("Quick run: these sizes are smaller than the paper's, so the values will differ.")
     else:
-        print("The paper's own sizes take about half an hour on two cores; --quick takes a minute.")
+        print("The paper's own sizes take 10 to 20 minutes on two cores; --quick takes a minute.")
         print("An interrupted run resumes where it stopped.")
     start = time.perf_counter()
     for name in dict.fromkeys(options.names or paper.TITLES):

@@ -33,7 +33,7 @@ def reproduce(
     quick: bool = False,
     n_jobs: int | None = -1,
     device: Literal["cpu", "cuda"] = "cpu",
-    precision: Literal["double", "single"] = "double",
+    precision: Literal["double", "single"] = "single",
 ) -> "Reproduction":
     """Compute one figure or table, and write ``NAME.png``, ``NAME.csv`` and ``NAME_claims.csv``.
 
@@ -45,8 +45,8 @@ def reproduce(
         n_jobs: The number of workers; -1 is one for each core.
         device: ``"cpu"`` or ``"cuda"``, for the GUE's paired runs and the crossover's moments.
             The rest is small, and runs on the CPU.
-        precision: Of the paired runs. ``"single"`` halves their time, and changes the retention
-            ratios by about 1e-6.
+        precision: Of the GUE's paired runs. ``"double"`` takes more than twice as long, and
+            changes the retention ratios by about 1e-6.
     """
     import qiskit_qrc as qrc
 

@@ -21,7 +21,7 @@ class Settings:
     n_jobs: int | None
     device: str
     folder: Path
-    precision: str = "double"
+    precision: str = "single"
 
     def sweep(
         self, function: Callable[..., Any], grid: Any, draws: int | None = None, **fixed: Any

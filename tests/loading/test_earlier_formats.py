@@ -58,7 +58,7 @@ def assert_same(answer, expected, message="", atol=1e-7):
 
 
 @each_file
-@pytest.mark.filterwarnings("ignore:.* left what it saw")
+@pytest.mark.filterwarnings("ignore:.* left the training range")
 def test_a_pickle_answers_as_it_did_and_so_does_its_own_pickle(path, monkeypatch):
     name = path.name.partition(".")[0]
     if path.parent.name == "format_0":  # its intervals took overlapping errors for independent
@@ -126,7 +126,7 @@ def test_a_forecaster_knows_its_training_series_by_the_code_in_it(folder, name, 
     with pytest.warns(UserWarning, match="-999"):
         whole = model.backtest(with_code(series[:100]))
     np.testing.assert_allclose(whole["forecast"], model.backtest(series[80:100])["forecast"])
-    with pytest.warns(UserWarning, match="-999"), pytest.raises(ValueError, match="would rest"):
+    with pytest.warns(UserWarning, match="-999"), pytest.raises(ValueError, match="would depend"):
         model.update([series[80], -999.0])
 
 

@@ -10,7 +10,7 @@ import qiskit_qrc as qrc
 PATH = Path(__file__).parent / "format_0" / "forecasters" / "with_answers.joblib.xz"
 
 
-@pytest.mark.filterwarnings("ignore:.* left what it saw")
+@pytest.mark.filterwarnings("ignore:.* left the training range")
 @pytest.mark.parametrize(
     "name",
     [

@@ -383,6 +383,6 @@ def _score_forecaster(
 def without_repeated_warnings() -> Iterator[None]:
     """Silence warnings that each trial would repeat, or whose effect its score already shows."""
     with warnings.catch_warnings():
-        harms = ".* left what it saw in training|The forecast fell below zero"
+        harms = ".* left the training range|The forecast fell below zero"
         warnings.filterwarnings("ignore", f"{harms}|.* a code for a missing value")
         yield

@@ -52,6 +52,7 @@ class BatchedProgram(Program):
         # Rough seconds for one step of one series, and for the calls that a batch shares.
         self._step_cost = self._flops / 4e13 + 1e-7 if device.is_gpu else self._flops / 4e10 + 1e-6
         self._call_cost = 1e-4 if device.is_gpu else 1.2e-5
+        self.shortest_call = 32 if self._step_cost < 5e-5 else 1
         self.piece = math.ceil(2 / (self._step_cost + 10 * self._call_cost))
 
     @abstractmethod

@@ -257,7 +257,7 @@ class ReservoirForecaster(ReservoirEstimator):
                 )
                 starts = starts[~self._rests_on_code(np.r_[old, rows.coded])[len(old) - 1 + starts]]
                 if not len(starts):
-                    refuse(f"Every forecast would rest on a code for a missing value. {REMEDY}")
+                    refuse(f"Every forecast would depend on a code for a missing value. {REMEDY}")
             tasks.append((now, rows.values, starts))
             known.append((key, rows, starts, labels))
         steps = self._check_steps(steps, sum(len(starts) for *_, starts in tasks))
@@ -378,7 +378,7 @@ class ReservoirForecaster(ReservoirEstimator):
     def _read_exog(self, exog: Any, steps: int, rows_for: str) -> Rows:
         if self._exog is None:
             if exog is not None:
-                raise ValueError("The forecaster was fitted without exog. Refit it with them.")
+                raise ValueError("The forecaster was fitted without exog. Refit it with exog.")
             return Rows.of(np.empty((steps, 0)))
         rows = Rows.of(np.empty((0, 0))) if exog is None else self._exog.read("exog", exog)
         if len(rows) != steps:
@@ -411,7 +411,7 @@ class ReservoirForecaster(ReservoirEstimator):
     def _read_further(self, key: Any, series: Any, exog: Any, new: bool) -> tuple[Present, Rows]:
         """Return the state before the rows, and the rows without any repeated training series."""
         if key not in self._now:
-            raise ValueError("It was not fitted. Refit, or forecast it with history=.")
+            raise ValueError("This series was not in fit. Refit, or forecast it with history=.")
         rows = self._read("series", series, exog, self._now[key])
         known, now = self._trained[key].timeline, self._now[key].timeline
         if known.repeats(0, rows.values) == known.steps and known.locate("series", rows) == 0:
@@ -447,7 +447,7 @@ class ReservoirForecaster(ReservoirEstimator):
         jumped = listed_codes(self.missing_values) is None and far.any()
         if jumped or self._rests_on_code(now.timeline.last.coded[-new:])[-1]:
             rows = f"the last {1 if jumped else self._reach()} row(s)"
-            refuse(f"The forecast would rest on a code for a missing value in {rows}. {REMEDY}")
+            refuse(f"The forecast would depend on a code for a missing value in {rows}. {REMEDY}")
 
     def _check_steps(self, steps: int, origins: int) -> int:
         steps, loop = check_integer("steps", steps), self._loop

@@ -55,8 +55,8 @@ def mixed_forecasts(
     if (flags := np.where(weights, flags, 0)[:, old:].max(axis=(0, 1, 3))).any():
         held = flags.max() > 1
         warn(
-            f"The {'direct forecast' if loop.horizon > 1 else 'closed loop'} left what it saw in "
-            f"training at step {np.argmax(flags > held) + 1}. "
+            f"The {'direct forecast' if loop.horizon > 1 else 'closed loop'} left the training "
+            f"range at step {np.argmax(flags > held) + 1}. "
             + ("The guard held it back; pure=True has none." if held else "Trust later steps less.")
         )
     if not level:

@@ -11,7 +11,7 @@ from statsmodels.tsa.holtwinters import Holt, SimpleExpSmoothing
 import qiskit_qrc as qrc
 from tests.estimators.helpers import assert_close, forecaster, small
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left what it saw|The forecast fell below")
+pytestmark = pytest.mark.filterwarnings("ignore:.* left the training range|The forecast fell below")
 
 
 def noise(steps, seed=0):

@@ -7,7 +7,7 @@ import qiskit_qrc as qrc
 from qiskit_qrc.backends.stream import Stream
 from tests.estimators.helpers import Metered, forecaster
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left what it saw|The forecast fell below")
+pytestmark = pytest.mark.filterwarnings("ignore:.* left the training range|The forecast fell below")
 
 #: The rows of each call.
 CALLS = []

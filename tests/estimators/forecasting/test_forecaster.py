@@ -24,7 +24,7 @@ from tests.estimators.helpers import (
     small,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left what it saw|The forecast fell below")
+pytestmark = pytest.mark.filterwarnings("ignore:.* left the training range|The forecast fell below")
 
 
 def process(steps, *weights, seed=0):

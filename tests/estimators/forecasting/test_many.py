@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 import qiskit_qrc as qrc
 from tests.estimators.helpers import BACKENDS, assert_close, forecaster, small
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* left what it saw|The forecast fell below")
+pytestmark = pytest.mark.filterwarnings("ignore:.* left the training range|The forecast fell below")
 
 RNG = np.random.default_rng(0)
 LENGTHS = {"north": 50, "east": 42, "south": 61}
@@ -125,7 +125,7 @@ TABLE = long_table(KNOWN)
         (lambda m: m.fit(TABLE.mask(TABLE == "east"), by="shop", time="day"), "each with an id"),
         (lambda m: m.fit(TABLE.drop(30), by="shop", time="day"), "Series north: .*unevenly"),
         (lambda m: m.update([np.ones(1)] * 2), "as in fit, or some in a dict"),
-        (lambda m: m.update({0: [1.0], 7: [1.0]}), "Series 7: It was not fitted"),
+        (lambda m: m.update({0: [1.0], 7: [1.0]}), "Series 7: was not in fit"),
         (lambda m: m.forecast(history=KNOWN["east"]), "as in fit"),
     ],
 )
