@@ -69,8 +69,8 @@ def eigentasks(reservoir: Reservoir | ExactMoments) -> Eigentasks:
         reservoir: A reservoir, or its ``ExactMoments`` for other inputs, noise or a window.
 
     Examples:
-        >>> from qiskit_qrc import SYKReservoir
-        >>> tasks = eigentasks(SYKReservoir(3))
+        >>> from qiskit_qrc import SYKReservoir, analysis
+        >>> tasks = analysis.eigentasks(SYKReservoir(3))
         >>> tasks.capacity(100) < tasks.capacity(10_000) < 15
         True
     """

@@ -125,7 +125,7 @@ TABLE = long_table(KNOWN)
         (lambda m: m.fit(TABLE.mask(TABLE == "east"), by="shop", time="day"), "each with an id"),
         (lambda m: m.fit(TABLE.drop(30), by="shop", time="day"), "Series north: .*unevenly"),
         (lambda m: m.update([np.ones(1)] * 2), "as in fit, or some in a dict"),
-        (lambda m: m.update({0: [1.0], 7: [1.0]}), "Series 7: was not in fit"),
+        (lambda m: m.update({0: [1.0], 7: [1.0]}), "Series 7: This series was not in fit"),
         (lambda m: m.forecast(history=KNOWN["east"]), "as in fit"),
     ],
 )
