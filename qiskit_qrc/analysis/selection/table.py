@@ -1,5 +1,7 @@
 """Comparison of models with classical baselines."""
 
+from __future__ import annotations  # so that help() shows the names of the type aliases
+
 from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
@@ -41,7 +43,8 @@ def compare(
 
     Args:
         model: A ``ReservoirForecaster``, any scikit-learn regressor, or a dict of either by name.
-        X: A regressor's inputs, or a forecaster's series.
+        X: A regressor's inputs, or a forecaster's series; one series in either case. Text columns
+            reach a pipeline unchanged, and the baselines one-hot encoded.
         y: A regressor's targets.
         test: The number or fraction of last rows on which all models are scored.
         validation: The number or fraction of the remaining rows used to tune the baselines.
@@ -121,7 +124,11 @@ def _named(model: Any) -> dict[Any, Any]:
 
 def _feature_count(model: Any) -> int | None:
     """Return how many features the model's readout sees."""
-    last = model[-1] if isinstance(model, Pipeline) else model
-    if hasattr(last, "feature_map_"):
-        return len(last.feature_map_.feature_names)
-    return getattr(last, "n_features_in_", None)
+    if isinstance(model, Pipeline):
+        return _feature_count(model[-1])
+    for inner in ("best_estimator_", "regressor_"):  # of a search, and of a transformed target
+        if hasattr(model, inner):
+            return _feature_count(getattr(model, inner))
+    if hasattr(model, "feature_map_"):
+        return len(model.feature_map_.feature_names)
+    return getattr(model, "n_features_in_", None)

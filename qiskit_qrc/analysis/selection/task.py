@@ -1,5 +1,6 @@
 """A regression or a forecast, as checked rows of inputs and of targets."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,16 @@ from sklearn.base import clone
 from ..._checks import check_integer
 from ..._typing import Mask, RealArray
 from ...estimators import ReservoirForecaster
+from ...estimators.base import ReservoirEstimator
 from ...series.labels import Calendar
 from ...series.ranges import LEFT_OUT, SeenValues, shadow_of
-from ...series.tables import Rows, as_pandas, paired, read_rows
+from ...series.tables import Rows, as_pandas, is_several, paired, read_rows
 from .splits import held_out
 
 #: How many rows after a missing-value code (such as -999) are not scored: a baseline's longest lag.
 _ROWS_AFTER_MISSING = 64
+#: The most categories of a text column that is one-hot encoded. More suggest ids or dates.
+_MOST_CATEGORIES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +49,15 @@ class Task:
     @classmethod
     def read(cls, model: Any, X: Any, y: Any, exog: Any, horizon: int) -> "Task":
         """Return the task of a regressor with ``(X, y)``, or of a forecaster with a series."""
-        horizon, forecast = (
-            check_integer("horizon", horizon),
-            isinstance(model, ReservoirForecaster),
-        )
+        horizon = check_integer("horizon", horizon)
+        forecast = isinstance(model, ReservoirForecaster)
+        if isinstance(X, Mapping) or is_several(X):
+            is_rows = not isinstance(X, Mapping) and all(np.ndim(part) == 1 for part in X)
+            raise ValueError(
+                "X holds several series, and this function takes one. Call it for each series."
+                + is_rows * " If these are the rows of one series, pass np.array(X)."
+                + forecast * " To score one forecaster on all of them, use its fit and backtest."
+            )
         if forecast and y is not None:
             raise ValueError("A forecaster takes a series and no y. Pass other channels as exog=.")
         if not forecast and (y is None or horizon != 1 or exog is not None):
@@ -56,12 +65,11 @@ class Task:
                 f"{type(model).__name__} needs targets y, and takes neither horizon nor exog. "
                 "To forecast a series from its own past, use ReservoirForecaster."
             )
-        X, name, other = (
-            as_pandas(X),
-            "exog" if forecast else "y",
-            as_pandas(exog if forecast else y),
-        )
-        rows = _read(model, "X", X)
+        X, other = as_pandas(X), as_pandas(exog if forecast else y)
+        name = "exog" if forecast else "y"
+        # A pipeline may encode text itself. It gets X as it is, and the baselines get it encoded.
+        text = [] if isinstance(model, ReservoirEstimator) else _text_columns(X)
+        rows = _read(model, "X", _one_hot(X, text) if text else X)
         beside = Rows.of(rows.values[:, :0]) if other is None else _read(model, name, other)
         if len(beside) != len(rows):
             raise ValueError(
@@ -75,7 +83,7 @@ class Task:
                 else read_rows("X", X).values
             )
             used = ~(shadow_of(rows.coded, _ROWS_AFTER_MISSING) | beside.coded)
-            bridged = _with_values(table, rows), None
+            bridged = _with_values(table, rows, text), None
             return cls(rows.values, beside.values, used, 0, (table, other), bridged)
         if len(rows) <= horizon:
             raise ValueError(f"horizon={horizon} needs more than the series' {len(rows)} rows.")
@@ -140,9 +148,36 @@ def _read(model: Any, name: str, data: Any) -> Rows:
     return SeenValues.none(rows.values.shape[1]).screen(name, [rows], codes, LEFT_OUT)[0]
 
 
-def _with_values(data: Any, rows: Rows) -> Any:
-    """Return ``data`` with the values of ``rows``, if any code was replaced in them."""
+def _text_columns(X: Any) -> list[Any]:
+    """Return the names of the columns that hold a few categories of text."""
+    if not isinstance(X, pd.DataFrame) or not X.columns.is_unique:
+        return []
+    return [
+        name
+        for name, column in X.items()
+        if column.dtype.kind == "O"
+        and len(values := column.dropna().astype(object).unique()) <= _MOST_CATEGORIES
+        and all(isinstance(value, str) for value in values)
+        and pd.isna(pd.to_numeric(values, errors="coerce")).any()
+    ]
+
+
+def _one_hot(X: pd.DataFrame, text: list[Any]) -> pd.DataFrame:
+    """Return the other columns, then an indicator of each category except the most frequent."""
+    parts = [X.drop(columns=text)]
+    for name in text:
+        indicators = pd.get_dummies(X[name], dtype=float)
+        parts.append(indicators.drop(columns=indicators.sum().idxmax()))
+    return pd.concat(parts, axis=1)
+
+
+def _with_values(data: Any, rows: Rows, text: Sequence[Any] = ()) -> Any:
+    """Return ``data`` with the values of ``rows``, if any code was replaced. ``text`` is kept."""
     if not rows.coded.any():
+        return data
+    if text:
+        numbers, data = data.columns.drop(text), data.copy()
+        data[numbers] = rows.values[:, : len(numbers)]
         return data
     if isinstance(data, pd.DataFrame | pd.Series):
         return pd.DataFrame(rows.values, data.index, pd.DataFrame(data).columns)

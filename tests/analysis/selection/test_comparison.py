@@ -3,8 +3,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import qiskit_qrc as qrc
 from qiskit_qrc import datasets
@@ -106,6 +109,34 @@ def test_several_models_and_no_reservoirpy(monkeypatch):
         compare(REGRESSOR, HENON[:-1], HENON[1:], units=10)
 
 
+def test_the_features_of_a_wrapped_model_are_counted():
+    search = GridSearchCV(make_pipeline(REGRESSOR), {}, cv=TimeSeriesSplit(2))
+    models = {"search": search, "target": TransformedTargetRegressor(REGRESSOR)}
+    table = compare(models, HENON[:-1], HENON[1:], units=0)
+    assert table.loc[list(models), "features"].tolist() == [15, 15]
+
+
+@pytest.mark.filterwarnings("ignore:.* a code for a missing value")
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+@pytest.mark.parametrize("code", [False, True])
+def test_a_pipeline_gets_text_and_the_baselines_get_it_encoded(dtype, code):
+    rng = np.random.default_rng(0)
+    sky = pd.Series(rng.choice(["sun", "rain", "snow"], 300), dtype=dtype)
+    X = pd.DataFrame({"sky": sky, "price": rng.normal(size=300)})
+    y = X["price"] + 3.0 * (sky == "snow").astype(float)
+    encoder = make_column_transformer((OneHotEncoder(), ["sky"]), remainder="passthrough")
+    if code:
+        X.loc[230, "price"] = -999
+    nmse = compare(make_pipeline(encoder, LinearRegression()), X, y, units=0)["nmse"]
+    assert nmse[["Pipeline", "ridge on lags"]].max() < 1e-10
+
+
+def test_text_that_cannot_be_encoded_is_named():
+    for model, text in (REGRESSOR, ["a", "b"] * 40), (Ridge(), [f"id{k}" for k in range(80)]):
+        with pytest.raises(ValueError, match="not numeric: 'text'"):
+            compare(model, pd.DataFrame({"x": HENON[:-1], "text": text}), HENON[1:])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -113,7 +144,9 @@ def test_several_models_and_no_reservoirpy(monkeypatch):
         ({"model": {"a": REGRESSOR, "b": FORECASTER}}, "one of these kinds"),
         ({"model": {"persistence": FORECASTER}}, "name of a baseline"),
         ({"model": REGRESSOR}, "needs targets"),
-        ({"X": [HENON[:, None]] * 2}, "several series"),
+        ({"X": [HENON[:, None]] * 2}, r"several series.* for each series\. To score .* backtest"),
+        ({"X": {"a": HENON, "b": HENON}}, "Call it for each series"),
+        ({"X": list(np.c_[HENON, HENON])}, r"rows of one series, pass np.array\(X\)"),
         ({"X": np.r_[HENON, np.ones(40)]}, "constant on the 30 test rows"),
         ({"X": HENON[:8]}, "longer series"),
         ({"test": 5, "horizon": 5}, "shorten the horizon"),
