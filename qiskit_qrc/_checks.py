@@ -12,6 +12,8 @@ from ._typing import RealArray
 
 T = TypeVar("T")
 
+_FILL = "Rows are consecutive time steps, so fill the gaps, for example by interpolation."
+
 
 def check_integer(name: str, value: object, minimum: int = 1) -> int:
     """Return ``value`` as an ``int`` of at least ``minimum``."""
@@ -82,14 +84,20 @@ def one_for_each(name: str, parts: Any, count: int) -> list[Any]:
     return list(parts)
 
 
-def check_finite(name: str, values: RealArray) -> None:
-    """Raise ``ValueError`` for NaN or infinity, naming the rows (counted from 0)."""
+def check_finite(name: str, values: RealArray, remedy: str = _FILL, table: Any = None) -> None:
+    """Raise ``ValueError`` for NaN or infinity, naming the rows (counted from 0).
+
+    If the values came from a pandas ``table``, the error also names the first label and column.
+    """
     finite = np.isfinite(values)
     if not finite.all():
-        rows = np.flatnonzero(~finite.reshape(len(values), -1).all(axis=1))
+        rows, columns = np.nonzero(~finite.reshape(len(values), -1))
+        first = f"; the first is labelled {table.index[rows[0]]}" if hasattr(table, "iloc") else ""
+        if first and table.ndim == 2:
+            first += f", in column {table.columns.tolist()[columns[0]]!r}"
         raise ValueError(
-            f"{name} has NaN or infinity in {name_rows(rows)} (counted from 0). Rows are "
-            "consecutive time steps, so fill the gaps, for example by interpolation."
+            f"{name} has NaN or infinity in {name_rows(np.unique(rows))} (counted from 0{first}). "
+            f"{remedy}"
         )
 
 
@@ -110,7 +118,7 @@ def as_floats(name: str, values: Any) -> RealArray:
         raise ValueError(f"{name} must be a rectangular array of real numbers: {error}") from None
 
 
-def check_series(name: str, values: Any) -> RealArray:
+def check_series(name: str, values: Any, remedy: str = _FILL) -> RealArray:
     """Return a finite, non-empty series as doubles of shape ``(steps, channels)``."""
     series = as_floats(name, values)
     if series.ndim not in (1, 2):
@@ -119,5 +127,5 @@ def check_series(name: str, values: Any) -> RealArray:
         )
     if series.size == 0:
         raise ValueError(f"{name} is empty (shape {series.shape}); pass at least one step.")
-    check_finite(name, series)
+    check_finite(name, series, remedy, values)
     return series.reshape(len(series), -1)

@@ -1,5 +1,7 @@
 """Estimators without memory, for tables whose rows have no order."""
 
+from __future__ import annotations  # so that help() shows the names of the type aliases
+
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 

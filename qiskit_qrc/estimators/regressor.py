@@ -1,5 +1,7 @@
 """A reservoir with a ridge readout, as a scikit-learn regressor."""
 
+from __future__ import annotations  # so that help() shows the names of the type aliases
+
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias, cast
 

@@ -1,5 +1,7 @@
 """A regressor of whole sequences."""
 
+from __future__ import annotations  # so that help() shows the names of the type aliases
+
 from typing import Any, Self
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Rows that arrive over time: ``stream()``, and the input scaling in ``partial_fit``."""
 
+from __future__ import annotations  # so that help() shows the names of the type aliases
+
 from copy import copy, deepcopy
 from typing import Any, NamedTuple
 
@@ -52,7 +54,7 @@ class RowStream:
         self._set_position(calendar, seen)
 
     @classmethod
-    def after(cls, estimator: ReservoirEstimator, history: ArrayLike | None) -> "RowStream":
+    def after(cls, estimator: ReservoirEstimator, history: ArrayLike | None) -> RowStream:
         """Return a stream that continues ``history``, or else the training series."""
         check_is_fitted(estimator)
         fitted, past = estimator.feature_map_, estimator._read_history(history)
@@ -139,7 +141,7 @@ class WarmupBuffer(NamedTuple):
     scaled: int
 
     @classmethod
-    def of(cls, fitted: FeatureMap, targets: Rows) -> "WarmupBuffer | None":
+    def of(cls, fitted: FeatureMap, targets: Rows) -> WarmupBuffer | None:
         """Return a buffer of the fitted rows, or ``None`` if the scaling is already final.
 
         It is final with enough rows, with several series, or if a refit would cost money.

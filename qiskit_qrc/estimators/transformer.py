@@ -1,5 +1,7 @@
 """Reservoir features as a scikit-learn transformer."""
 
+from __future__ import annotations  # so that help() shows the names of the type aliases
+
 from typing import Any, Self
 
 import numpy as np

@@ -223,8 +223,9 @@ def _time_level(name: str, index: pd.MultiIndex) -> Labels:
     time = next(filter(is_dated, times), times[-1])
     if time is not None and not time.is_unique:
         refuse(
-            f"{name} has several rows for one time in its MultiIndex. Use unstack() to make them "
-            f"columns of one series, or pass a list of series. {_DROP}"
+            f"{name} has several rows for one time in its MultiIndex. Select one series with "
+            "loc, or use unstack() to make them columns of one series. To fit on all of them, pass "
+            "the estimator a list of series, or name the level of ids in a forecaster's by=."
         )
     return time
 

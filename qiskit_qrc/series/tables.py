@@ -15,6 +15,11 @@ from .._typing import Mask, RealArray
 from .labels import Calendar, Labels, is_bare, is_dated, joined, labels_of
 
 _BY_POSITION = "Align it with reindex(), or pass to_numpy() of it to pair the rows by position."
+_FILL = (
+    "Rows are consecutive time steps, so do not drop them. Fill them, as with ffill() or "
+    "interpolate(). To leave them out of a fit instead, use fillna(-999) and missing_values=-999."
+)
+_DROP = "Drop those rows, or fill them, as with scikit-learn's SimpleImputer."
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,20 +72,35 @@ def is_several(data: Any) -> bool:
     return len(getattr(data[0], "shape", ())) > 0
 
 
-def read_table(estimator: Any, name: str, data: Any, *, reset: bool = False) -> RealArray:
-    """Return finite values. Their columns are recorded with ``reset``, and else must match."""
+def read_table(
+    estimator: Any, name: str, data: Any, *, reset: bool = False, ordered: bool = False
+) -> RealArray:
+    """Return finite values. Their columns are recorded with ``reset``, and else must match.
+
+    ``ordered`` says that the rows are consecutive time steps, which changes the advice on NaN.
+    """
     plain = type(data) is np.ndarray and data.dtype == float and data.size and not reset
     plain = plain and data.shape[1:] == (estimator.n_features_in_,)
+    values = data
     if not plain or hasattr(estimator, "feature_names_in_"):
-        data = numeric(name, data)
-        data = validate_data(estimator, data, reset=reset, dtype=float, ensure_all_finite=False)
-    check_finite(name, data)
-    return np.asarray(data)
+        if len(shape := getattr(data := numeric(name, data), "shape", ())) == 1:
+            raise ValueError(
+                f"{name} must be 2-D, even for one column, got shape {shape}. Reshape your data: "
+                f"{name}.to_frame() or np.reshape({name}, (-1, 1)) is one column, and "
+                f"np.reshape({name}, (1, -1)) is one row."
+            )
+        values = validate_data(estimator, data, reset=reset, dtype=float, ensure_all_finite=False)
+    if not np.isfinite(values).all():
+        if ordered:
+            labels_of(name, data)  # report unsorted rows first: filling those gives wrong values
+        check_finite(name, values, _FILL if ordered else _DROP, data)
+    return np.asarray(values)
 
 
 def read_stretch(estimator: Any, name: str, data: Any, *, reset: bool = False) -> Rows:
     """Return one series with its labels, validated by :func:`read_table`."""
-    return Rows.of(read_table(estimator, name, data, reset=reset), labels_of(name, data))
+    values = read_table(estimator, name, data, reset=reset, ordered=True)
+    return Rows.of(values, labels_of(name, data))
 
 
 def read_rows(name: str, data: Any) -> Rows:
@@ -90,8 +110,9 @@ def read_rows(name: str, data: Any) -> Rows:
             f"{name} holds several series, and must be one series of shape (steps,) or (steps, "
             f"channels). For a list of rows pass np.array({name})."
         )
-    values = check_series(name, [data] if np.isscalar(data) else numeric(name, data))
-    return Rows.of(values, labels_of(name, data))
+    table = [data] if np.isscalar(data) else numeric(name, data)
+    labels = labels_of(name, data)  # report unsorted rows before NaN, as in read_table
+    return Rows.of(check_series(name, table, _FILL), labels)
 
 
 def read_series(estimator: Any, X: Any, *, reset: bool = False) -> list[Rows]:
@@ -138,7 +159,7 @@ def check_axes(name: str, series: Any, steps: int, channels: int) -> None:
         )
 
 
-def read_targets(y: Any, steps: int) -> Rows:
+def read_targets(y: Any, steps: int, *, ordered: bool = False) -> Rows:
     """Return finite targets of shape ``(steps, targets)``, without their labels."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
@@ -148,7 +169,7 @@ def read_targets(y: Any, steps: int) -> Rows:
             f"X has {steps} rows and y has {len(values)}: inconsistent numbers of samples. Row k "
             "of y is the target once row k of X has been seen."
         )
-    check_finite("y", values)
+    check_finite("y", values, _FILL if ordered else _DROP, y)
     return Rows.of(values.reshape(steps, -1))
 
 
@@ -156,7 +177,7 @@ def read_pairs(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[list[Row
     """Return the series of ``X`` and their targets. A single unlabelled ``X`` takes y's labels."""
     series, targets = read_series(estimator, X, reset=reset), []
     if not is_several(X):
-        targets.append(read_targets(y, len(series[0])))
+        targets.append(read_targets(y, len(series[0]), ordered=True))
         return [paired(series[0], "y", labels_of("y", y))], targets
     for index, (rows, part) in enumerate(zip(series, one_for_each("y", y, len(X)), strict=True)):
         with naming_series(index):
@@ -166,7 +187,7 @@ def read_pairs(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[list[Row
                     "ReservoirClassifier. If X is a list of rows, pass np.array(X)."
                 )
             part = _head(part, len(rows)) if len(part) == len(X[index]) else part
-            targets.append(read_targets(part, len(rows)))
+            targets.append(read_targets(part, len(rows), ordered=True))
             paired(rows, "y", labels_of("y", part))
             if targets[-1].values.shape[1] != targets[0].values.shape[1]:
                 raise ValueError("y must have the same columns as in series 0.")

@@ -1,5 +1,7 @@
 """Tables as users hold them: misaligned, shuffled, wide, or from another library."""
 
+import pydoc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -196,3 +198,47 @@ def test_polars_gives_what_pandas_gives():
     assert_close(*(regressor().fit(t, t["load"]).predict(t) for t in (foreign, own)))
     with pytest.raises(ValueError, match="in that order"):
         forecaster().fit(foreign).update(foreign.select("price", "load"))
+
+
+@pytest.mark.parametrize("flat", [y, list(y), TARGET, pl.Series(y)])
+def test_a_flat_input_is_an_error_that_gives_the_shape_and_no_values(flat):
+    for call in lambda: regressor().fit(flat, y), lambda: transformer().fit(X).transform(flat):
+        with pytest.raises(ValueError, match=r"^X must be 2-D, .* \(60,\)\. Reshape [^\n]*$"):
+            call()
+
+
+GAPPY = pd.DataFrame({"price": X[:, 0], "load": TARGET.mask(np.arange(60) == 40)})
+
+
+def test_the_error_for_nan_names_the_date_the_column_and_remedies_that_work():
+    place = f"row 40 .*labelled {GAPPY.index[40]}, in column 'load'"
+    for fit in forecaster().fit, transformer().fit, lambda table: regressor().fit(X, table):
+        with pytest.raises(ValueError, match=rf"{place}.*ffill\(\).*fillna\(-999\)"):
+            fit(GAPPY)
+        fit(GAPPY.ffill())
+    with pytest.warns(UserWarning, match="left out"):
+        forecaster(missing_values=-999).fit(GAPPY.fillna(-999))
+
+
+def test_unsorted_rows_are_reported_before_nan_is_filled():
+    for model in forecaster(), transformer():
+        with pytest.raises(ValueError, match="out of order"):
+            model.fit(GAPPY.sample(frac=1, random_state=0))
+
+
+def test_rows_without_time_may_be_dropped_for_nan():
+    machine = qrc.QuantumExtremeLearningMachine(small(), "direct")
+    for inputs, targets in (GAPPY[::-1], y), (X, GAPPY["load"]):
+        with pytest.raises(ValueError, match=r"NaN .* Drop those rows"):
+            machine.fit(inputs, targets)
+
+
+def test_a_surplus_column_is_an_error_that_lists_the_columns():
+    model = forecaster().fit(GAPPY[["price"]][:30])
+    with pytest.raises(ValueError, match=r"must have the columns \['price'\]"):
+        model.update(GAPPY[30:35])
+
+
+def test_help_shows_the_names_of_type_aliases():
+    for method in qrc.ReservoirForecaster.forecast, qrc.ReservoirRegressor.fit, analysis.compare:
+        assert "numpy._typing" not in pydoc.render_doc(method)

@@ -1,5 +1,7 @@
 """Hyperparameter search for a regressor or a forecaster."""
 
+from __future__ import annotations  # so that help() shows the names of the type aliases
+
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -30,11 +30,11 @@ class Columns(NamedTuple):
     def read(self, name: str, data: Any) -> Rows:
         """Return checked rows of these columns."""
         rows, data, (width,) = read_rows(name, data), as_pandas(data), self.shape or (1,)
-        if rows.values.shape[1] != width:
-            raise ValueError(f"{name} has {rows.values.shape[1]} channels, and needs {width}.")
         named = isinstance(data, pd.DataFrame) and self.shape and self.names is not None
         if named and not data.columns.equals(self.names):
             raise ValueError(f"{name} must have the columns {list(self.names)}, in that order.")
+        if rows.values.shape[1] != width:
+            raise ValueError(f"{name} has {rows.values.shape[1]} channels, and needs {width}.")
         return rows
 
     def as_index(self, labels: Labels) -> Any:
@@ -95,9 +95,8 @@ class Grouping(NamedTuple):
             table = pd.concat(parts.values(), keys=pd.Index(parts, tupleize_cols=False))
             table.index.names = [self.by, table.index.names[1] if self.time is None else self.time]
             return table.reset_index(list(self.columns)) if self.columns else table
-        return (
-            parts[0] if self.kind == "one" else parts if self.kind == "dict" else [*parts.values()]
-        )
+        several = parts if self.kind == "dict" else [*parts.values()]
+        return parts[0] if self.kind == "one" else several
 
     def _split_table(self, name: str, table: Any) -> dict[Any, Any]:
         keys = [each for each in (self.by, self.time) if each is not None]

@@ -1,5 +1,7 @@
 """The forecaster: the next rows of one series or of many, their intervals, and backtests."""
 
+from __future__ import annotations  # so that help() shows the names of the type aliases
+
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
@@ -121,8 +123,8 @@ class ReservoirForecaster(ReservoirEstimator):
         Data for the other methods must come in the same form.
 
         Args:
-            series: The observed rows, oldest first.
-            exog: Exogenous inputs. Row k holds what is known in advance about row k of the series.
+            series: The observed rows, oldest first. Every column is forecast.
+            exog: Exogenous inputs (not ``y``): row k is what is known in advance about row k.
             by: The column or index level of a long table that holds the id of each series.
             time: Its column of dates or step numbers, unless they are the index.
         """
@@ -251,10 +253,8 @@ class ReservoirForecaster(ReservoirEstimator):
                 if not len(rows):
                     raise ValueError("series has no rows after the training series. Fit on fewer.")
                 labels = now.columns.as_index(joined(*_labels_after(now.timeline, "series", rows)))
-                starts, old = (
-                    np.arange(0, len(rows), check_integer("stride", stride)),
-                    now.timeline.last.coded,
-                )
+                starts = np.arange(0, len(rows), check_integer("stride", stride))
+                old = now.timeline.last.coded
                 starts = starts[~self._rests_on_code(np.r_[old, rows.coded])[len(old) - 1 + starts]]
                 if not len(starts):
                     refuse(f"Every forecast would depend on a code for a missing value. {REMEDY}")
@@ -380,8 +380,9 @@ class ReservoirForecaster(ReservoirEstimator):
             if exog is not None:
                 raise ValueError("The forecaster was fitted without exog. Refit it with exog.")
             return Rows.of(np.empty((steps, 0)))
-        rows = Rows.of(np.empty((0, 0))) if exog is None else self._exog.read("exog", exog)
-        if len(rows) != steps:
+        if exog is None:
+            raise ValueError(f"exog needs a row for {rows_for}, but none was passed.")
+        if len(rows := self._exog.read("exog", exog)) != steps:
             raise ValueError(f"exog needs a row for {rows_for}, which is {steps}, got {len(rows)}.")
         return rows
 

@@ -57,7 +57,7 @@ def mixed_forecasts(
         warn(
             f"The {'direct forecast' if loop.horizon > 1 else 'closed loop'} left the training "
             f"range at step {np.argmax(flags > held) + 1}. "
-            + ("The guard held it back; pure=True has none." if held else "Trust later steps less.")
+            + ("The guard held it near that range." if held else "Trust later steps less.")
         )
     if not level:
         return np.asarray(values[None])

@@ -263,6 +263,7 @@ DATED = pd.Series(SERIES, pd.date_range("2001", periods=150))
         (lambda m: forecaster(strategy="direct").fit(DATED), "horizon"),
         (lambda m: forecaster(strategy="direct", horizon=2).fit(DATED).forecast(3), "beyond"),
         (lambda m: forecaster().fit(DATED, EXOG).forecast(3), "a row for each step"),
+        (lambda m: forecaster().fit(DATED, EXOG).update([1.0]), "exog .* none was passed"),
         (lambda m: m.forecast(3, EXOG[:3]), "without exog"),
         (lambda m: m.forecast(0), "steps"),
         (lambda m: m.forecast(10**13), "would need"),

@@ -40,7 +40,7 @@ def test_an_explosive_linear_term_is_held_and_reported_unless_the_loop_is_pure()
     with pytest.warns(UserWarning, match="at step .* Trust later steps less"):
         assert overshoot(forecaster(pure=True, lags=2).fit(series).forecast(500), series) > 0.6
     model = forecaster().fit(series)
-    with pytest.warns(UserWarning, match="at step .* The guard held it"):
+    with pytest.warns(UserWarning, match="at step .* The guard held it near that range"):
         assert overshoot(model.forecast(500), series) == pytest.approx(0.1, abs=0.02)
     with warnings.catch_warnings(action="error"):
         model.forecast(3)

@@ -122,6 +122,7 @@ TABLE = long_table(KNOWN)
         (lambda m: m.fit(TABLE, by=["shop", "day"]), "each name one column"),
         (lambda m: m.fit(TABLE, by="shop", time="shop"), "are both 'shop'"),
         (lambda m: m.fit(TABLE, by="shop"), "not numeric: 'day'"),
+        (lambda m: m.fit(TABLE.set_index(["shop", "day"])), "Select one .* forecaster's by="),
         (lambda m: m.fit(TABLE.mask(TABLE == "east"), by="shop", time="day"), "each with an id"),
         (lambda m: m.fit(TABLE.drop(30), by="shop", time="day"), "Series north: .*unevenly"),
         (lambda m: m.update([np.ones(1)] * 2), "as in fit, or some in a dict"),
