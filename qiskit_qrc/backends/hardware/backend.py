@@ -14,6 +14,7 @@ from qiskit.providers import BackendV2
 from sklearn.base import BaseEstimator
 
 from ..._checks import check_integer, check_real
+from ..._sklearn import warn
 from ..._typing import RealArray
 from ...circuits import ProductFormula
 from ...reservoirs import Reservoir
@@ -58,7 +59,8 @@ class HardwareBackend(Backend):
         store: The folder for jobs and outcomes. Required on a real device; otherwise ``None``
             uses a temporary folder.
         max_qpu_seconds: The budget for all jobs in the store, enforced through IBM's time limit
-            on each job. ``None`` is 300 on a real device, and unlimited on a simulator.
+            on each job. ``None`` is 300 on a real device, and unlimited on a simulator. After an
+            estimator's ``fit``, change it on the fitted copy, ``model.backend_``.
         mode: IBM's execution mode. A batch or session spans the jobs of one call.
         options: The runtime's ``SamplerOptions``, or a dict of them. Simulators check and price
             them, but do not apply them.
@@ -174,7 +176,8 @@ class HardwareBackend(Backend):
 
         Args:
             reservoir: A reservoir, to price what :meth:`run` would submit now. Or an estimator or
-                ``Pipeline``, to price its ``fit`` on this backend and the calls given below.
+                ``Pipeline``, to price its ``fit`` on this backend and the calls given below. If it
+                has a ``HardwareBackend`` with other settings, a warning names them.
             inputs: The reservoir's series, or the estimator's training rows. Omit them for an
                 estimator that is already fitted on a device; its own ``backend_`` is then used.
             y: The training targets, which do not affect the price. In a search, the refit is
@@ -224,7 +227,11 @@ class HardwareBackend(Backend):
             raise ValueError("There is nothing to plan: pass training rows, test= or horizon=.")
         if horizon is not None and not hasattr(reservoir, "forecast"):
             raise ValueError("horizon= needs a ReservoirForecaster. For other models, pass test=.")
-        return plan_experiment(self, reservoir, inputs, y, calls)
+        plan = plan_experiment(self, reservoir, inputs, y, calls)
+        # A zero budget approves no job. ``tune`` uses one to price other numbers of shots.
+        if inputs is not None and self.budget:
+            self._warn_of_other_settings(reservoir)
+        return plan
 
     def submit(
         self, reservoir: Reservoir, inputs: ArrayLike, *, state: ReservoirState | None = None
@@ -463,6 +470,29 @@ class HardwareBackend(Backend):
             return min(self.overlap, len(inputs))
         shares = zip(reservoir.parts, reservoir.split(inputs), strict=True)
         return max(DirectBackend()._forgetting_steps(*share) for share in shares)
+
+    def _price_settings(self) -> dict[str, Any]:
+        """Return the settings that decide what a run costs, and whether it fits the budget."""
+        settings = self.get_params(deep=False)
+        del settings["seed"], settings["timeout"], settings["min_signal"]
+        resolved = {"device": self.device.name, "store": self._folder}
+        return {**settings, **resolved, "max_qpu_seconds": self.budget}
+
+    def _warn_of_other_settings(self, model: Any) -> None:
+        """Warn if the model's own ``fit`` would not run with the settings that were priced."""
+        own = [each for each in model.get_params().values() if isinstance(each, HardwareBackend)]
+        priced = self._price_settings()
+        differences = {
+            f"{name}={value} (planned: {priced[name]})": None
+            for backend in own
+            for name, value in backend._price_settings().items()
+            if name in priced and not np.array_equal(value, priced[name])
+        }
+        if differences:
+            warn(
+                f"This plan is not for the model's own backend, which has {', '.join(differences)}."
+                " To price what model.fit would spend, call model.backend.plan(model, ...)."
+            )
 
     def _connect(self) -> Service:
         options = sampler_options(self.options, self.shots)

@@ -1,5 +1,6 @@
 """Estimate the cost of an estimator's calls, by a dry run that submits nothing."""
 
+import math
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -78,6 +79,12 @@ class ExperimentPlan:
         for first in self.plans[:1]:
             used = f"{first.spent_seconds:,.1f} of {first.max_qpu_seconds:g}"
             lines.append(f"on {first.device}, whose store has used {used} QPU seconds")
+        refused = [plan for plan in self.plans if not plan.within_budget]
+        needed = max((plan.spent_seconds + plan.limit_seconds for plan in refused), default=0)
+        if refused and needed > refused[0].max_qpu_seconds:
+            lines.append(f"The jobs' time limits need max_qpu_seconds={math.ceil(needed)} or more.")
+        faults = [plan.time_limit_fault for plan in refused if plan.time_limit_fault]
+        lines += [f"Raise max_execution_time: {fault}." for fault in faults[:1]]
         return "\n".join(lines)
 
 
@@ -168,7 +175,9 @@ def _targets(model: Any, X: Any) -> Any:
     """Return placeholder targets, or ``None`` if the model needs none."""
     if is_classifier(model):
         return np.arange(len(X)) % 2
-    if not model.__sklearn_tags__().target_tags.required:
+    # The tags of a pipeline or a search do not say that an estimator inside it needs targets.
+    nested = [each for each in model.get_params().values() if isinstance(each, BaseEstimator)]
+    if not any(each.__sklearn_tags__().target_tags.required for each in [model, *nested]):
         return None
     rng = np.random.default_rng(0)
     several = isinstance(X, list) and len(X) > 0 and hasattr(X[0], "shape")

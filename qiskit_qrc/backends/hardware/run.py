@@ -252,6 +252,8 @@ class HardwareRun:
             f"This run can take {plan.limit_seconds:,.1f} QPU seconds, and the store has used "
             f"{plan.spent_seconds:,.1f} of max_qpu_seconds={plan.max_qpu_seconds:g}."
             f"{held if plan.held_seconds else ''} Nothing was submitted. Use fewer rows, shots or "
-            "virtual nodes, stream a 'measured' reservoir, or raise max_qpu_seconds."
+            "virtual nodes, stream a 'measured' reservoir, or raise max_qpu_seconds. A fitted "
+            "estimator has its own copy of the backend: call "
+            "model.backend_.set_params(max_qpu_seconds=...)."
             f"\n{plan!r}"
         )

@@ -1,6 +1,7 @@
 """The budget holds whatever the service charges within the limits that it was given."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from joblib import parallel_config
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
+from sklearn.pipeline import make_pipeline
 
 import qiskit_qrc as qrc
 from qiskit_qrc.backends import BudgetError, JobError
@@ -247,3 +250,59 @@ def test_a_forecast_that_runs_out_of_budget_says_so(hardware, service, reservoir
     model.fit(np.sin(np.arange(12)))
     with pytest.raises(BudgetError):
         model.forecast(20)
+
+
+def test_the_error_says_how_to_raise_a_fitted_models_budget(hardware, service, reservoir):
+    service.usage = 2
+    model = qrc.ReservoirRegressor(reservoir, hardware.set_params(max_qpu_seconds=4))
+    model.fit(X[:8], U[:8]).set_params(backend__max_qpu_seconds=50)
+    with pytest.raises(BudgetError, match=r"model\.backend_\.set_params\(max_qpu_seconds="):
+        model.predict(X[8:])
+    model.backend_.set_params(max_qpu_seconds=50)
+    assert model.predict(X[8:]).shape == (4,)
+
+
+def test_a_plan_that_does_not_fit_names_the_least_budget_that_does(hardware, reservoir):
+    def plan(budget):
+        hardware.set_params(shots=10_000, max_qpu_seconds=budget)
+        return hardware.plan(qrc.ReservoirRegressor(reservoir), X[:8], test=X[8:])
+
+    needed = int(re.search(r"need max_qpu_seconds=(\d+) or more", repr(plan(1)))[1])
+    assert needed > plan(1).qpu_seconds
+    assert f"need max_qpu_seconds={needed} " in repr(plan(needed - 1))
+    assert plan(needed).within_budget
+    assert "need" not in repr(plan(needed))
+
+    hardware.set_params(options={"max_execution_time": 2})
+    assert "Raise max_execution_time" in repr(plan(500))
+    assert "need max_qpu_seconds" not in repr(plan(500))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"shots": 128}, {"max_qpu_seconds": 900}, {"store": "elsewhere"}, {"qubits": [1, 0]}],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_plan_warns_if_the_model_would_run_with_other_settings(hardware, reservoir, change):
+    own = clone(hardware).set_params(**change)
+    model = make_pipeline(qrc.ReservoirRegressor(reservoir, own))
+    with pytest.warns(UserWarning, match=f"own backend, which has {next(iter(change))}="):
+        hardware.plan(model, X)
+
+
+@pytest.mark.filterwarnings("error:This plan is not")
+def test_a_plan_is_silent_if_it_cannot_mislead(hardware, reservoir):
+    hardware.set_params(qubits=[0, 1], options={"max_execution_time": 60})
+    same = clone(hardware).set_params(store=str(hardware.store), qubits=(0, 1), timeout=0)
+    for backend in (same, hardware.rehearsal(), "aer"):
+        hardware.plan(qrc.ReservoirRegressor(reservoir, backend), X)
+    hardware.set_params(shots=128, max_qpu_seconds=0)  # as tune prices its candidates
+    hardware.plan(qrc.ReservoirRegressor(reservoir, same), X)
+
+
+def test_a_pipeline_or_a_search_is_planned_without_targets(hardware, reservoir):
+    regressor = qrc.ReservoirRegressor(reservoir)
+    features = qrc.ReservoirTransformer(reservoir)
+    search = GridSearchCV(regressor, {"ridge": [0.1, 1.0]}, cv=SPLIT)
+    for model in (make_pipeline(regressor), make_pipeline(features, Ridge()), search):
+        assert hardware.plan(model, X).rows == hardware.plan(model, X, U).rows >= len(X)
