@@ -73,7 +73,7 @@ class Design:
     def __repr__(self) -> str:
         rounds = f"{max(self.curve['round'], default=0)} rounds{', interrupted' * self.interrupted}"
         if self.best_score == self.start_score:
-            rounds += "; no better, so the model is as it came"
+            rounds += "; no better, so the original is kept"
         others = (f"\n  errors × {factor:g}: {s:.3g}" for factor, s in self.robustness.items())
         return (
             f"Validation NMSE {self.best_score:.3g}, from {self.start_score:.3g} "
@@ -125,10 +125,11 @@ def design(
 
     Examples:
         >>> import qiskit_qrc as qrc
-        >>> X, y = qrc.datasets.narma(500, order=2)
-        >>> model = qrc.ReservoirRegressor(qrc.SYKReservoir(3), qrc.DirectBackend(shots=1000))
-        >>> result = qrc.analysis.design(model, X, y, rounds=20)  # doctest: +SKIP
-        >>> result.best_score <= result.start_score  # doctest: +SKIP
+        >>> X, y = qrc.datasets.narma(300, order=2)
+        >>> reservoir = qrc.StreamingReservoir(2, 1, layers=1)
+        >>> model = qrc.ReservoirRegressor(reservoir, qrc.DirectBackend(shots=1000))
+        >>> result = qrc.analysis.design(model, X, y, rounds=20)
+        >>> result.best_score < result.start_score
         True
     """
     if not isinstance(model, ReservoirRegressor | ReservoirForecaster | ReservoirClassifier):
