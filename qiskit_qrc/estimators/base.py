@@ -57,7 +57,8 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
         """Set parameters, including nested ones such as ``reservoir__g`` and ``backend__shots``.
 
         With ``reservoir=None``, a nested parameter changes the default reservoir that ``fit``
-        builds. With a list of reservoirs, it is set on each.
+        builds. With a list of reservoirs, it is set on each. Changes apply from the next ``fit``,
+        except that ``backend__max_qpu_seconds`` also limits a fitted model at once.
         """
         nested = {name.partition("__")[0] for name in params if "__" in name}
         reservoir = params.get("reservoir", self.reservoir)
@@ -71,6 +72,10 @@ class ReservoirEstimator(BaseEstimator):  # type: ignore[misc]
         if "backend" in nested and not isinstance(backend, Backend):
             params["backend"] = resolve_backend(backend)
         super().set_params(**params)
+        if "backend__max_qpu_seconds" in params and hasattr(self, "feature_map_"):
+            for each in self.feature_map_.reservoirs:
+                if "max_qpu_seconds" in each.backend.adjustable:
+                    each.backend.set_params(max_qpu_seconds=params["backend__max_qpu_seconds"])
         return self
 
     def __getstate__(self) -> dict[str, Any]:

@@ -255,11 +255,18 @@ def test_a_forecast_that_runs_out_of_budget_says_so(hardware, service, reservoir
 def test_the_error_says_how_to_raise_a_fitted_models_budget(hardware, service, reservoir):
     service.usage = 2
     model = qrc.ReservoirRegressor(reservoir, hardware.set_params(max_qpu_seconds=4))
-    model.fit(X[:8], U[:8]).set_params(backend__max_qpu_seconds=50)
+    model.fit(X[:8], U[:8])
     with pytest.raises(BudgetError, match=r"model\.backend_\.set_params\(max_qpu_seconds="):
         model.predict(X[8:])
     model.backend_.set_params(max_qpu_seconds=50)
     assert model.predict(X[8:]).shape == (4,)
+
+
+def test_a_budget_set_through_the_estimator_holds_for_its_fitted_backend(hardware, reservoir):
+    model = qrc.ReservoirRegressor(reservoir, hardware).fit(X[:8], U[:8])
+    with pytest.raises(BudgetError):
+        model.set_params(backend__max_qpu_seconds=1).predict(X[8:])
+    assert model.set_params(backend__max_qpu_seconds=50).predict(X[8:]).shape == (4,)
 
 
 def test_a_plan_that_does_not_fit_names_the_least_budget_that_does(hardware, reservoir):
