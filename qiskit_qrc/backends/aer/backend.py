@@ -1,9 +1,9 @@
 """The reservoir's own circuit on Aer's density-matrix method."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
-import joblib
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
@@ -23,7 +23,7 @@ from ..program import Program
 from ..simulator import SimulatorBackend
 from ..threads import thread_count
 from .general import AerStepProgram
-from .program import AerProgram, AerStep, DeviceProgram
+from .program import AerProgram, AerStep, DeviceProgram, template_bytes
 
 
 class AerDensityBackend(NoisyBackend):
@@ -135,19 +135,26 @@ class AerDensityBackend(NoisyBackend):
         remedy = "Use fewer qubits or virtual_nodes."
         require_memory(matrix * (24 + 2 * nodes), f"{job} with {nodes} virtual nodes", remedy)
         if self.device_model is None:
-            key = "aer", self._step_key(reservoir), joblib.hash(self.options), thread_count()
+            options = self.options or {}
 
             def build() -> AerProgram:
-                return AerProgram(reservoir, self._step(reservoir), self.options or {})
+                return AerProgram(reservoir, self._step(reservoir), options)
 
-            return cached(key, 2**24 + matrix * (1 + nodes), build)
+            # An object such as an executor has no stable key, and may change after this run.
+            if not all(isinstance(value, int | float | str | None) for value in options.values()):
+                return build()
+            gates = None if self.basis_gates is None else tuple(self.basis_gates)
+            settings = gates, frozenset(options.items()), thread_count()
+            key = "aer", self._step_key(reservoir), settings
+            return cached(key, 2**24 + matrix * (1 + nodes) + template_bytes(width), build)
         rehearsal = self._rehearsed(reservoir)
         *earlier, whole = (piece.circuit for (piece,) in rehearsal.nodes)
         step = AerStep(whole, rehearsal.measurement, None, earlier)
         return DeviceProgram(reservoir, step, self.options or {})
 
     def _step(self, reservoir: Reservoir) -> AerStep:
-        model, width = self._errors, int(reservoir.num_qubits)
+        # A cached program outlives this backend, whose noise model may be edited in place.
+        model, width = deepcopy(self._errors), int(reservoir.num_qubits)
         # The measurement may be refused, so it precedes the circuits, which can take minutes.
         measurement = measurement_matrix(reservoir.readout().paulis, model)
         circuits = []

@@ -24,6 +24,8 @@ _CHUNK = 2**20
 _LONGEST = 96
 #: The most entries of Pauli strings that are held in the Heisenberg picture of earlier nodes.
 _MOST_TURNED = 2**21
+#: The most templates that a program keeps, and the most entries of unitaries in all of them.
+_MOST_TEMPLATES, _MOST_KEPT = 9, 2 * _CHUNK
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +129,8 @@ class AerProgram(Program):
 
     def _template(self, steps: int) -> QuantumCircuit:
         if (template := self._templates.get(steps)) is None:
-            if len(self._templates) > 8:
+            kept = [*self._templates, steps]
+            if len(kept) > _MOST_TEMPLATES or sum(kept) * self._size**2 > _MOST_KEPT:
                 self._templates.clear()
             template = self._templates[steps] = _repeat(self._step.circuit, steps)
         return template
@@ -161,6 +164,11 @@ class DeviceProgram(AerProgram):
     ) -> ComplexArray:
         """Step the memories through the inputs, filling in ``values`` where it is given."""
         return super().evolve(memories, encoding_angles(self._reservoir, inputs), values)
+
+
+def template_bytes(num_qubits: int) -> int:
+    """Return the most that a program's templates hold: two copies of each step's unitary."""
+    return 32 * min(_MOST_TEMPLATES * _LONGEST << 2 * int(num_qubits), _MOST_KEPT)
 
 
 def make_simulator(noise_model: NoiseModel | None, options: dict[str, Any]) -> AerSimulator:

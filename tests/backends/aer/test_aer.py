@@ -1,5 +1,7 @@
 import gc
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 import qiskit_qrc as qrc
 from qiskit_qrc.backends import resolve_backend
+from qiskit_qrc.backends.aer.program import template_bytes
 from tests.reference import circuit_features
 
 INPUTS = np.random.default_rng(0).random(6)
@@ -172,6 +175,41 @@ def test_a_step_is_compiled_into_the_noisy_entangling_gate():
         for gates in (model.basis_gates, ["cz", "rz", "sx"])
     )
     np.testing.assert_allclose(given, only_cz, atol=1e-12)
+
+
+def test_editing_a_noise_model_does_not_change_the_runs_of_its_copy():
+    # Copies of one model have the same cache key.
+    model = model_with(amplitude_damping_error(0.1), "ry")
+    edited, kept = deepcopy(model), deepcopy(model)
+    qrc.AerDensityBackend(edited).run(SYK, INPUTS)
+    edited.add_all_qubit_quantum_error(pauli_error([("X", 0.3), ("I", 0.7)]), "reset")
+    for each in (kept, edited):
+        expected = qrc.DirectBackend(noise_model=each).run(SYK, INPUTS).features
+        features = qrc.AerDensityBackend(each).run(SYK, INPUTS).features
+        np.testing.assert_allclose(features, expected, atol=1e-12)
+
+
+def test_edited_options_and_gates_are_not_served_from_the_cache():
+    backend = qrc.AerDensityBackend(options={"precision": "double"})
+    double = backend.run(SYK, INPUTS).features
+    backend.options["precision"] = "single"
+    assert 1e-9 < np.abs(backend.run(SYK, INPUTS).features - double).max() < 1e-5
+    with pytest.raises(ValueError, match="cannot be compiled"):
+        backend.set_params(basis_gates=["h"]).run(SYK, INPUTS)
+
+
+def test_an_option_may_be_an_object_that_cannot_be_pickled():
+    for _ in range(2):  # the second run must not use the first executor, which is shut down
+        with ThreadPoolExecutor(1) as executor:
+            result = qrc.AerDensityBackend(options={"executor": executor}).run(SYK, INPUTS)
+        np.testing.assert_allclose(result.features, circuit_features(SYK, INPUTS), atol=1e-12)
+
+
+def test_a_programs_templates_stay_within_what_the_cache_counts():
+    program = qrc.AerDensityBackend().compile(qrc.GUEReservoir(7, observables="z"), 1)
+    for steps in (64, 63, 62):
+        program._template(steps)
+        assert 32 * 4**7 * sum(program._templates) <= template_bytes(7)
 
 
 def test_finished_chunks_hold_no_memory():
