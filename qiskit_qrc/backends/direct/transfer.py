@@ -18,6 +18,8 @@ from .readout import InputEntries
 
 #: The most numbers that are held for a block of steps: about what a core's cache holds.
 _CPU_BLOCK, _GPU_BLOCK = 2**17, 2**26
+#: Steps between normalisations. Rounded matrices scale the trace by about the same factor in each.
+_LONGEST_BLOCK = {"single": 64, "double": 4096}
 
 
 class TransferProgram(EncodingProgram):
@@ -67,6 +69,7 @@ class TransferProgram(EncodingProgram):
         xp, (steps, count, _) = self._device.xp, weights.shape
         run = self._one_series if count == 1 else self._many_series
         length = max(1, self._block // (count * self._terms.shape[1]))
+        length = min(length, _LONGEST_BLOCK[self._device.precision])
         for first in range(0, steps, length):
             rows = slice(first, min(steps, first + length))
             ends, read = run(xp.reshape(memories, (count, -1)), weights[rows, ...])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit.library import RXGate
-from qiskit.quantum_info import Kraus, random_unitary
+from qiskit.quantum_info import Kraus, SparsePauliOp, random_unitary
 from qiskit_aer.noise import amplitude_damping_error, depolarizing_error
 from threadpoolctl import threadpool_limits
 
@@ -175,6 +175,33 @@ def test_single_precision_has_its_stated_error():
     error = np.abs(single.features - qrc.DirectBackend().run(reservoir, INPUTS).features).max()
     assert 1e-9 < error < 1e-5
     assert qrc.DirectBackend().run(reservoir, [0.5], state=single.state).features.shape == (1, 45)
+
+
+@pytest.mark.parametrize("steps", [3900, 6000])  # one series, and stretches side by side
+@pytest.mark.parametrize("num_qubits", [2, 3])
+def test_single_precision_does_not_drift_in_a_small_memory(num_qubits, steps):
+    reservoir, inputs = qrc.IsingReservoir(num_qubits), INPUTS[:steps]
+    single = qrc.DirectBackend(precision="single").run(reservoir, inputs).features
+    double = qrc.DirectBackend().run(reservoir, inputs).features
+    np.testing.assert_allclose(single, double, atol=5e-6, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        SparsePauliOp("IIXII", 1e-8),
+        SparsePauliOp(["IIXII", "IIXIZ"], [0.5, -0.5]),  # acts only on the input |1>
+    ],
+    ids=["weakly", "for one input"],
+)
+@pytest.mark.parametrize("mixing", ["IIIXX", "IIIZZ"])
+def test_the_folded_readout_keeps_terms_that_break_parity(term, mixing):
+    chain = SparsePauliOp(["XXIII", "IYXII", "IIXYI", "IZIII", mixing], [1, 0.8, 0.6, 0.5, 0.9])
+    reservoir = qrc.HamiltonianReservoir(chain + term, virtual_nodes=3)
+    program = qrc.DirectBackend().compile(reservoir, 10**5)
+    assert isinstance(program, FoldedProgram)
+    expected = circuit_features(reservoir, INPUTS[:4, None])
+    np.testing.assert_allclose(read(program, INPUTS[:4, None]), expected, atol=1e-13, rtol=0)
 
 
 def test_a_changed_reservoir_is_not_served_from_the_cache():
