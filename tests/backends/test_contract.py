@@ -6,10 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 from qiskit.quantum_info import DensityMatrix, SparsePauliOp
 
 import qiskit_qrc as qrc
-from tests.reference import FAMILIES, PhaseEncodingGate, circuit_features, make_reservoir
+from tests.reference import (
+    FAMILIES,
+    PhaseEncodingGate,
+    circuit_features,
+    loop_features,
+    make_reservoir,
+)
 
 INPUTS = np.random.default_rng(0).random(40)
 SMALL = qrc.SYKReservoir(3)
@@ -228,3 +235,36 @@ def test_a_state_that_cannot_continue_the_run_is_refused(backend):
 def test_new_streams_have_independent_shot_noise(backend):
     one, other = backend(shots=100, seed=0).stream(SMALL, [None, None]).step([0.3, 0.3])
     assert not np.array_equal(one, other)
+
+
+def looped(**settings):
+    step, u, fed = QuantumCircuit(2), Parameter("u"), Parameter("fed")
+    step.reset(0)
+    step.ry(3 * u, 0)
+    step.rxx(1, 0, 1)
+    if "feedback" in settings:
+        step.ry(fed, 1)
+    return qrc.StepReservoir(step, u, "z", **settings)
+
+
+@pytest.mark.parametrize("shots", [None, 20])
+@pytest.mark.parametrize(
+    "reservoir",
+    [SMALL, qrc.GUEReservoir(1), looped(), looped(leak=0.3), looped(feedback={"fed": "Z0"})],
+    ids=["standard", "no memory", "any step", "leak", "feedback"],
+)
+def test_the_state_after_some_inputs_continues_as_their_run_does(backend, reservoir, shots):
+    backend = backend(shots=shots, seed=0)
+    start = backend.run(reservoir, INPUTS[:2]).state
+    skipped = backend.state_after(reservoir, INPUTS[2:4], state=start)
+    expected = backend.run(reservoir, INPUTS[:6]).features[4:]
+    assert_close(backend.run(reservoir, INPUTS[4:6], state=skipped).features, expected)
+
+
+@pytest.mark.parametrize("time", [2, 0.02])
+def test_the_state_after_a_long_series_is_exact_however_slowly_it_is_forgotten(time):
+    reservoir, backend = qrc.SYKReservoir(3, g=1, time=time), qrc.DirectBackend()
+    inputs = np.random.default_rng(1).random(4101)
+    state = backend.state_after(reservoir, inputs[:-1])
+    features = backend.run(reservoir, inputs[-1:], state=state).features
+    assert_close(features, loop_features(reservoir, inputs)[-1:], 1e-11)
