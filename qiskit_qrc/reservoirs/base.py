@@ -196,9 +196,9 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         """Return the matrix of :meth:`evolution`. Qubit 0 is the last Kronecker factor."""
         if not self.has_fixed_evolution:
             raise ValueError(
-                "This needs a reservoir of the paper's shape: reset, encode a pure state, one "
-                f"fixed unitary. This {type(self).__name__} has another step; ExactMoments, "
-                "analysis.capacity and analysis.echo_state take it."
+                "This needs the standard step: reset, encode a pure state, apply a fixed unitary. "
+                f"This {type(self).__name__} has another step, which ExactMoments, "
+                "analysis.capacity and analysis.echo_state support."
             )
         return circuit_unitary(self.evolution(fraction))
 

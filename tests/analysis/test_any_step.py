@@ -96,10 +96,10 @@ def test_feedback_alone_lifts_the_no_go_theorem():
 def test_results_for_the_papers_step_refuse_others():
     mixed, parallel = qrc.SYKReservoir(3, g=0, encoding="mixed"), qrc.ParallelReservoir([FREE] * 2)
     for call, message in [
-        (partial(analysis.normal_form, lossy()), "paper's step"),
-        (partial(analysis.activation_coefficient, mixed, 1, window=3), "paper's step"),
+        (partial(analysis.normal_form, lossy()), "standard step"),
+        (partial(analysis.activation_coefficient, mixed, 1, window=3), "standard step"),
         (partial(analysis.influence_bound, lossy(), 0.1), "performance_bound"),
-        (partial(analysis.forgetting_bound, parallel, 0.1, 2, contraction=0.5), "paper's step"),
+        (partial(analysis.forgetting_bound, parallel, 0.1, 2, contraction=0.5), "standard step"),
         (partial(analysis.level_spacing_ratio, lossy()), "Pass a Hamiltonian"),
         (partial(analysis.paired_runs, parallel), "each of its parts"),
         (partial(analysis.retention, looped(1), "Z"), "feedback"),

@@ -26,12 +26,12 @@ _ASYMMETRIC = "the inputs are not symmetric about 1/2"
 
 
 def check_fixed_evolution(reservoir: Reservoir, subject: str, remedy: str) -> None:
-    """Raise ``ValueError`` unless the reservoir has the step that the paper's results are for."""
+    """Raise ``ValueError`` unless the reservoir has the standard step."""
     check_reservoir(reservoir)
     if not reservoir.has_fixed_evolution:
         raise ValueError(
-            f"{subject} is for the paper's step: reset, encode a pure state, one fixed unitary. "
-            f"This {type(reservoir).__name__} has another. {remedy}"
+            f"{subject} needs the standard step: reset, encode a pure state, apply a fixed "
+            f"unitary. This {type(reservoir).__name__} has another step. {remedy}"
         )
 
 

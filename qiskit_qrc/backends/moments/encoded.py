@@ -24,7 +24,7 @@ def checked_values(reservoir: Reservoir, law: InputLaw) -> RealArray:
         low, high = reservoir.input_domain
         raise ValueError(
             f"The distribution reaches from {law.values.min():.3g} to {law.values.max():.3g}, "
-            f"but the encoding takes inputs in [{low:g}, {high:g}]. Choose a law on that range."
+            f"but the encoding takes inputs in [{low:g}, {high:g}]. Choose one in that range."
         ) from None
 
 
@@ -100,7 +100,7 @@ class InputExpansion:
 
 
 class EncodedInput(InputExpansion):
-    """The paper's shape: ``ρ_in(u) = Σ_a r_a(u) basis[a]``, with as few terms as the law reaches.
+    """The standard step's input state ``ρ_in(u) = Σ_a r_a(u) basis[a]``, in the fewest terms.
 
     Args:
         reservoir: Supplies the encoding and the number of input qubits.

@@ -30,8 +30,8 @@ class ExactMoments:
 
     Args:
         reservoir: Any reservoir without feedback. Time and memory grow as 64 and 16 to the number
-            of memory qubits. A step that is not the paper's may have six at most.
-        distribution: The law of each input: uniform on [0, 1] by default, a frozen SciPy
+            of memory qubits. Only the standard step may have more than six.
+        distribution: The input distribution: uniform on [0, 1] by default, a frozen SciPy
             distribution, or ``(values, weights)``.
         shots: Measurements of each Pauli string for each row; ``None`` is exact values.
         window: The rewinding protocol's window; ``None`` is the stationary state of one run.
@@ -214,7 +214,7 @@ class ExactMoments:
         """Return the influence ``I_τ`` of the input ``τ`` steps ago, for ``τ = 1 … max_lag``.
 
         It is Eq. (4), exactly. With ``noise`` it leaves out the last step's noise. For a step that
-        is not the paper's, it is likewise taken on the memory that enters the last step.
+        is not standard, it is likewise taken on the memory that enters the last step.
         """
         if not self._is_one_memory:
             raise ValueError(
@@ -287,7 +287,7 @@ class ExactMoments:
     def _expand_encoding(
         self, reservoir: Reservoir, independent: bool, noise: Any
     ) -> tuple[InputExpansion, LinearStep]:
-        """Return the paper's step, whose terms follow from those of the input state."""
+        """Return the standard step, whose terms follow from those of the input state."""
         self._require_memory(reservoir, independent)
         channel, device = None if noise is None else local_channel(noise), self._device
         encoded = EncodedInput(reservoir, self.law, independent)

@@ -220,8 +220,8 @@ def _require_size(parts: Sequence[Reservoir], terms: int, device: Processor) -> 
     remedy = f"Use fewer qubits or parts, or {_SIMULATE}"
     if size > _MOST_COORDINATES:
         raise MemoryError(
-            f"{job} have {size:,} coordinates, 4^m for each part of m memory qubits. Unless the "
-            f"step is the paper's, with no gate noise, the limit is {_MOST_COORDINATES:,}. {remedy}"
+            f"{job} have {size:,} coordinates, 4^m for each part of m memory qubits. Except for "
+            f"one standard step without gate noise, the limit is {_MOST_COORDINATES:,}. {remedy}"
         )
     features = [part.count_features() for part in parts]
     filtered = sum(n for n, part in zip(features, parts, strict=True) if part.has_classical_loop)

@@ -75,7 +75,7 @@ class InputLaw:
             finite = False
         if not finite:
             raise ValueError(
-                "distribution must be the law of one number, with valid parameters and a finite "
+                "distribution must be univariate, with valid parameters and a finite "
                 "variance, such as stats.beta(2, 5)."
             )
         if hasattr(distribution, "pmf") and distribution.pmf(distribution.median()) > 0:

@@ -120,9 +120,10 @@ def solve_covariance(
         unit = xp.astype(residual, xp.float32) / (size * scale)
         correction = xp.zeros_like(unit)
     raise ConvergenceError(
-        f"The two-copy equation stalled at a residual of {size:.1e}, above the tolerance of "
-        f"{tolerance:.1e}: the reservoir forgets too slowly, or not at all. Raise tolerance=, "
-        "couple the qubits more strongly, or use a finite window=."
+        f"The solver for the stationary covariance stalled at a residual of {size:.1e}, above "
+        f"the tolerance of {tolerance:.1e}: the reservoir forgets too slowly, or not at all. "
+        "Strengthen the couplings or the dissipation, or give ExactMoments a larger tolerance= "
+        "or a finite window=."
     )
 
 
