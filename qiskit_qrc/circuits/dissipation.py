@@ -22,8 +22,8 @@ class LindbladEvolution(Instruction):  # type: ignore[misc]
     ``dρ/dt = -i [H + Σ_k v_k D_k, ρ] + Σ_j (L_j ρ L_j† - {L_j† L_j, ρ} / 2)``
 
     Use it in the step of a :class:`~qiskit_qrc.reservoirs.StepReservoir` to combine dissipation
-    with resets, gates or measurements. Operators may be OpenFermion operators, ``SparsePauliOp``,
-    Pauli labels, or matrices in Qiskit's qubit order.
+    with resets, gates or measurements. Operators may be OpenFermion's or QuTiP's,
+    ``SparsePauliOp``, Pauli labels, or matrices in Qiskit's qubit order.
 
     Args:
         hamiltonian: ``H``, or ``None`` for zero.

@@ -16,7 +16,8 @@ from .._typing import ComplexArray
 if TYPE_CHECKING:
     from openfermion import MajoranaOperator, PolynomialTensor, SymbolicOperator
 
-#: An operator as users pass it. ``ArrayLike`` covers dense matrices and Pauli labels.
+#: An operator as users pass it. ``ArrayLike`` covers dense matrices and Pauli labels. QuTiP's
+#: ``Qobj`` is accepted too, but has no type annotations.
 OperatorLike: TypeAlias = Union[
     SparsePauliOp,
     SparseObservable,
@@ -67,22 +68,44 @@ def from_openfermion(operator: Any, num_qubits: int | None = None) -> SparsePaul
     )
 
 
+def _from_qutip(name: str, operator: Any) -> ComplexArray:
+    """Return a ``Qobj``'s matrix with subsystem j as qubit j, which reverses the factors."""
+    if not hasattr(operator, "full") or not operator.isoper:
+        kind = operator.type if hasattr(operator, "full") else type(operator).__name__
+        raise ValueError(f"{name} must be a constant operator, got a QuTiP {kind}.")
+    width = len(operator.dims[0])
+    if operator.dims != [[2] * width] * 2:
+        raise ValueError(
+            f"{name} must act on qubits, with dims=[[2] * N, [2] * N], got dims={operator.dims}. "
+            "Build it with qutip.tensor, or pass its .full() if that is in Qiskit's qubit order."
+        )
+    require_memory(64 * 4**width, f"{name}, as a dense matrix,")
+    return np.asarray(operator.permute(list(reversed(range(width)))).full(order="C"))
+
+
+def _is_from(package: str, operator: object) -> bool:
+    """Whether the operator's class, or a base of it, is from a package that we need not import."""
+    return any(base.__module__.partition(".")[0] == package for base in type(operator).__mro__)
+
+
 def as_operator(
     operator: OperatorLike, num_qubits: int | None = None, *, name: str = "The operator"
 ) -> Hamiltonian:
     """Return ``operator`` as a checked ``SparsePauliOp`` or matrix. It need not be Hermitian.
 
     Args:
-        operator: An OpenFermion operator, a ``SparsePauliOp``, a Pauli label, or a matrix in
-            Qiskit's qubit order.
+        operator: An OpenFermion operator or a QuTiP ``Qobj`` (mode or subsystem j becomes qubit
+            j), a ``SparsePauliOp``, a Pauli label, or a matrix in Qiskit's qubit order.
         num_qubits: The required number of qubits. An OpenFermion operator is padded with
             identities; any other must match.
         name: The operator's name in error messages.
     """
     if num_qubits is not None:
         check_integer("num_qubits", num_qubits, 0)
-    if any(base.__module__.startswith("openfermion") for base in type(operator).__mro__):
+    if _is_from("openfermion", operator):
         operator = from_openfermion(operator, num_qubits)
+    elif _is_from("qutip", operator):
+        operator = _from_qutip(name, operator)
     elif isinstance(operator, SparseObservable):
         operator = SparsePauliOp.from_sparse_observable(operator)
     elif isinstance(operator, Pauli) or (isinstance(operator, str) and _is_label(operator)):
@@ -172,7 +195,7 @@ def _qubit_matrix(name: str, operator: Any) -> ComplexArray:
         matrix = np.asarray(operator, dtype=complex)
     except (TypeError, ValueError):
         raise ValueError(
-            f"{name} must be an OpenFermion operator, a SparsePauliOp or a matrix, "
+            f"{name} must be an OpenFermion operator, a QuTiP Qobj, a SparsePauliOp or a matrix, "
             f"got {operator!r:.80}."
         ) from None
     size = len(matrix) if matrix.ndim else 0

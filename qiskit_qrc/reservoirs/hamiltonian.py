@@ -52,9 +52,9 @@ class HamiltonianReservoir(HamiltonianFamily):
     dissipation, use :class:`LindbladReservoir`.
 
     Args:
-        hamiltonian: An OpenFermion operator (mode j becomes qubit j), a ``SparsePauliOp``, or a
-            dense or sparse matrix in Qiskit's qubit order. OpenFermion's own matrices have the
-            reverse order, so pass its operator, not its matrix.
+        hamiltonian: An OpenFermion or QuTiP operator (mode or subsystem j becomes qubit j), a
+            ``SparsePauliOp``, or a dense or sparse matrix in Qiskit's qubit order. OpenFermion's
+            and QuTiP's matrices have the reverse order, so pass their operators.
         time: The evolution time between inputs, with ``ħ = 1``.
         observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
         encoding: How an input sets the state of an input qubit; see :class:`Reservoir`.

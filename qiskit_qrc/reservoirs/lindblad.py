@@ -20,8 +20,9 @@ class LindbladReservoir(Reservoir):
     reset. Without jump operators the initial state is never forgotten; give the backend a
     ``window`` in that case.
 
-    Operators may be OpenFermion operators (mode j becomes qubit j), ``SparsePauliOp``, Pauli
-    labels, or matrices in Qiskit's qubit order.
+    Operators may be OpenFermion's or QuTiP's (mode or subsystem j becomes qubit j),
+    ``SparsePauliOp``, Pauli labels, or matrices in Qiskit's qubit order. ``Qobj.full()`` has the
+    reverse order, so pass the ``Qobj`` itself. QuTiP's ``sigmam()`` decays to ``|1>``.
 
     Args:
         hamiltonian: ``H``, or ``None`` for zero.
@@ -68,6 +69,11 @@ class LindbladReservoir(Reservoir):
     def validate(self) -> None:
         """Raise ``ValueError`` if a parameter is invalid."""
         check_real("time", self.time)
+        if isinstance(self.hamiltonian, list | tuple) and any(map(_is_term, self.hamiltonian)):
+            raise ValueError(
+                "hamiltonian must be one constant operator. For QuTiP's [H, [D, u]], pass "
+                "hamiltonian=H and drive=D, and run the reservoir on the values of u."
+            )
         super().validate()
 
     def step(self, fraction: float = 1.0) -> QuantumCircuit:
@@ -86,3 +92,9 @@ class LindbladReservoir(Reservoir):
         circuit = QuantumCircuit(evolution.num_qubits, name="step")
         circuit.append(evolution, circuit.qubits, copy=False)
         return circuit
+
+
+def _is_term(entry: object) -> bool:
+    """Whether this is a ``Qobj`` or a ``[Qobj, coefficient]`` pair, and not a matrix's row."""
+    first = entry[0] if isinstance(entry, list | tuple) and entry else entry
+    return hasattr(first, "isoper")

@@ -108,7 +108,7 @@ def resolve_observables(
     ``"probabilities"``  the probability of each bit string, in Qiskit's order
     ``"measured"``       the parities of the measured bits, ordered as ``"z_strings"``
     ``"paulis_2"``       all Pauli strings up to weight 2, or any other weight
-    a list               Hermitian ``SparsePauliOp``, Pauli labels or OpenFermion operators
+    a list               Hermitian operators: Qiskit's, OpenFermion's, QuTiP's or matrices
     a dict               the same, under names of your own
     ===================  ===============================================================
 
