@@ -23,6 +23,8 @@ from ...reservoirs import Reservoir
 from ...targets import Factor, Target, Term
 
 _MOST_TARGETS = 200_000
+#: The longest lag of ``memory_capacity``, unless one is given.
+_DEFAULT_LAG = 30
 #: Targets that are fitted at once.
 _BLOCK = 256
 
@@ -80,21 +82,39 @@ def capacity(
 
 
 def memory_capacity(
-    reservoir: Reservoir | ExactMoments, *, max_lag: int = 30, ridge: float = 0.0
+    reservoir: Reservoir | ExactMoments, *, max_lag: int | None = None, ridge: float = 0.0
 ) -> pd.DataFrame:
     """Return the exact performance on each past input ``u_(k-lag)``: degree 1 of :func:`capacity`.
 
     Args:
         reservoir: A reservoir, or its ``ExactMoments`` for other inputs, shots, noise or a window.
-        max_lag: The longest lag. Lag 0 is the present input.
+        max_lag: The longest lag, by default 30. Lag 0 is the present input.
         ridge: The readout's penalty.
+
+    Returns:
+        The table of :func:`capacity`. The memory capacity is the sum of its column ``capacity``.
+
+    Warns:
+        RuntimeWarning: ``max_lag`` was not given, and the next 30 lags would add more than 1%.
 
     Examples:
         >>> import qiskit_qrc as qrc
         >>> qrc.analysis.memory_capacity(qrc.SYKReservoir(3), max_lag=2)["lag"].tolist()
         [0, 1, 2]
     """
-    return capacity(reservoir, max_degree=1, max_lag=max_lag, ridge=ridge)
+    if max_lag is not None:
+        return capacity(reservoir, max_degree=1, max_lag=max_lag, ridge=ridge)
+    table = capacity(reservoir, max_degree=1, max_lag=2 * _DEFAULT_LAG, ridge=ridge)
+    kept = table["lag"] <= _DEFAULT_LAG
+    total, omitted = table["capacity"][kept].sum(), table["capacity"][~kept].sum()
+    if omitted > 0.01 * total + 1e-8:  # the constant is the moments' numerical error
+        warnings.warn(
+            f"Lags up to {_DEFAULT_LAG} have a memory capacity of {total:.3g}, and longer ones add "
+            f"at least {omitted:.2g}. Pass a max_lag of several times echo_state's memory_time.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return table[kept]
 
 
 def estimate_capacity(

@@ -157,6 +157,7 @@ class EchoState:
 
     Attributes:
         holds: Whether the initial state was forgotten, to one part in 10⁸, within ``steps``.
+            If it is false and ``rate`` is positive, forgetting is slow: raise ``max_steps``.
         rate: The asymptotic forgetting rate: two runs converge as ``exp(-rate × steps)``. It is 0
             if no decay was seen, and infinite if the state is erased at once.
         steps: The number of steps simulated.

@@ -178,3 +178,18 @@ def test_correlated_inputs_are_refused():
             estimate_capacity(smooth, inputs, max_degree=1)
     spikes = np.isin(np.arange(1000), [100, 101, 400, 401, 700])
     assert estimate_capacity(spikes, spikes, max_degree=1)["capacity"][0] == pytest.approx(1)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_default_lags_warn_if_they_omit_memory():
+    def damped(jump):
+        return qrc.LindbladReservoir("Z", "X", [jump], 0.3, observables="paulis_1")
+
+    decay = np.array([[0, 1], [0, 0]])
+    with pytest.warns(RuntimeWarning, match="longer ones add at least"):
+        table = memory_capacity(damped(0.3 * decay))
+    pd.testing.assert_frame_equal(table, memory_capacity(damped(0.3 * decay), max_lag=30))
+    assert len(memory_capacity(damped(2 * decay))) == 31
+    # Dephasing alone forgets the initial state, and every input too.
+    assert qrc.analysis.echo_state(damped("Z"))
+    assert memory_capacity(damped("Z"))["capacity"].sum() < 1e-8
