@@ -1,5 +1,7 @@
 """Evolution under an input-dependent Hamiltonian, with optional jump operators."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Exact Hamiltonian evolution as a gate."""
 
+from __future__ import annotations
+
 import hashlib
 from typing import Any, TypeAlias
 
@@ -59,7 +61,7 @@ class EvolutionGate(Gate):  # type: ignore[misc]
         order = np.argsort(energies)
         return energies[order], vectors[:, order]
 
-    def inverse(self, annotated: bool = False) -> "EvolutionGate":
+    def inverse(self, annotated: bool = False) -> EvolutionGate:
         """Return the evolution for time ``-t``."""
         return EvolutionGate(self.hamiltonian, -self.time)
 

@@ -1,5 +1,7 @@
 """Convert operators to ``SparsePauliOp`` or dense matrices, in Qiskit's qubit order."""
 
+from __future__ import annotations
+
 import re
 from numbers import Number
 from typing import TYPE_CHECKING, Any, TypeAlias, Union

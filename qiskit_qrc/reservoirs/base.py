@@ -1,17 +1,21 @@
 """The base class of all reservoirs."""
 
+from __future__ import annotations
+
+import copy
 import hashlib
 import pickle
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from qiskit.circuit import Clbit, Parameter, ParameterExpression, ParameterVector, QuantumCircuit
 from qiskit.quantum_info import Kraus
 from sklearn.base import BaseEstimator
+from sklearn.utils.metadata_routing import UNUSED
 
 from .._checks import as_floats, check_integer, check_real, check_series
 from .._resources import FEWER_FEATURES, cached, require_memory
@@ -99,6 +103,9 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
     encoding: str | type[EncodingGate] = "amplitude"
     input_qubits: int = 1
     virtual_nodes: int = 1
+
+    # Otherwise scikit-learn takes split() for a cross-validator's, and adds set_split_request().
+    __metadata_request__split: ClassVar = {"inputs": UNUSED}
 
     def _evolution(self, fraction: float) -> QuantumCircuit:
         """Return a unitary circuit for ``fraction`` of one step."""
@@ -266,7 +273,7 @@ class Reservoir(BaseEstimator):  # type: ignore[misc]
         return [names.index(name) for name in feedback.values()]
 
     @property
-    def parts(self) -> "list[Reservoir]":
+    def parts(self) -> list[Reservoir]:
         """The independent parts of a ``ParallelReservoir``; ``[self]`` for any other reservoir."""
         return [self]
 
@@ -414,6 +421,29 @@ def _digest(value: Any) -> bytes:
             f"A reservoir's arguments must be plain data that can be copied, got {value!r:.80} "
             f"({error}). For a generator, pass a list."
         ) from None
+
+
+class _Summary(str):
+    """Text that a ``repr`` shows without quotes."""
+
+    __repr__ = str.__str__
+
+
+def repr_without_matrices(reservoir: Reservoir, max_length: int) -> str:
+    """Return scikit-learn's ``repr``, with each matrix or ``Qobj`` shown only by its shape."""
+
+    def summary(value: Any) -> Any:
+        if len(shape := getattr(value, "shape", ())) > 1:
+            return _Summary(f"<{type(value).__name__} {'x'.join(map(str, shape))}>")
+        if isinstance(value, dict):
+            return {name: summary(each) for name, each in value.items()}
+        if type(value) in (list, tuple):
+            return type(value)(map(summary, value))
+        return value
+
+    brief = copy.copy(reservoir)
+    vars(brief).update(summary(reservoir.get_params(deep=False)))
+    return str(BaseEstimator.__repr__(brief, max_length))
 
 
 def check_reservoir(reservoir: object) -> None:

@@ -1,5 +1,7 @@
 """A shallow circuit that interpolates between free and interacting fermions."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

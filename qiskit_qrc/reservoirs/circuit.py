@@ -1,5 +1,7 @@
 """A reservoir whose evolution is the user's own circuit."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from qiskit.circuit import QuantumCircuit
@@ -58,7 +60,7 @@ class CircuitReservoir(Reservoir):
         """Return the constructor's arguments."""
         return {**super().get_params(deep), "circuit": self._given}
 
-    def set_params(self, **params: Any) -> "CircuitReservoir":
+    def set_params(self, **params: Any) -> CircuitReservoir:
         """Replace constructor arguments, and return the reservoir."""
         circuit = params.pop("circuit", self._given)
         super().set_params(**params)

@@ -1,5 +1,7 @@
 """A reservoir whose whole step is the user's own circuit."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """A reservoir whose angles were trained."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from qiskit.circuit import QuantumCircuit

@@ -1,5 +1,7 @@
 """The random-matrix reservoir."""
 
+from __future__ import annotations
+
 from ..circuits.encoding import EncodingLike
 from ..hamiltonians import Hamiltonian, gue_matrix
 from .hamiltonian import HamiltonianFamily

@@ -1,5 +1,7 @@
 """Reservoirs that evolve under a fixed Hamiltonian."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -12,7 +14,7 @@ from ..circuits import EvolutionGate
 from ..circuits.encoding import EncodingLike
 from ..hamiltonians import Hamiltonian, as_hamiltonian, as_pauli_sum, count_qubits
 from ..hamiltonians.convert import OperatorLike
-from .base import Reservoir
+from .base import Reservoir, repr_without_matrices
 from .observables import ObservablesLike
 
 
@@ -89,6 +91,9 @@ class HamiltonianReservoir(HamiltonianFamily):
         self.input_qubits = input_qubits
         self.virtual_nodes = virtual_nodes
         self.validate()
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return repr_without_matrices(self, N_CHAR_MAX)
 
     @property
     def num_qubits(self) -> int:  # type: ignore[override]

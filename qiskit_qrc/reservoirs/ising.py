@@ -1,5 +1,7 @@
 """The transverse-field Ising reservoir that most of the literature uses."""
 
+from __future__ import annotations
+
 from .._checks import check_real
 from ..circuits.encoding import EncodingLike
 from ..hamiltonians import Hamiltonian, ising

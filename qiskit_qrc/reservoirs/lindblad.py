@@ -1,5 +1,7 @@
 """A dissipative reservoir whose input enters the Hamiltonian."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from qiskit.circuit import QuantumCircuit
@@ -7,7 +9,7 @@ from qiskit.circuit import QuantumCircuit
 from .._checks import check_integer, check_real
 from ..circuits import LindbladEvolution
 from ..hamiltonians.convert import OperatorLike
-from .base import Reservoir, input_parameters
+from .base import Reservoir, input_parameters, repr_without_matrices
 from .observables import ObservablesLike
 
 
@@ -60,6 +62,9 @@ class LindbladReservoir(Reservoir):
         self.observables = observables
         self.virtual_nodes = virtual_nodes
         self.validate()
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return repr_without_matrices(self, N_CHAR_MAX)
 
     @property
     def num_qubits(self) -> int:  # type: ignore[override]

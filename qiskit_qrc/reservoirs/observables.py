@@ -1,5 +1,7 @@
 """A reservoir's observables: named Hermitian operators, as sums of Pauli strings."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections import Counter

@@ -1,5 +1,7 @@
 """Independent reservoirs whose features are concatenated."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 

@@ -1,5 +1,7 @@
 """A shallow reservoir whose features come from mid-circuit measurements."""
 
+from __future__ import annotations
+
 import math
 
 import numpy as np

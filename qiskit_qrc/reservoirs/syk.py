@@ -1,5 +1,7 @@
 """The Sachdev-Ye-Kitaev reservoir, between free fermions (SYK2) and chaos (SYK4)."""
 
+from __future__ import annotations
+
 from .._checks import check_integer, check_real
 from ..circuits.encoding import EncodingLike
 from ..hamiltonians import Hamiltonian, syk

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 from itertools import combinations
 
@@ -209,3 +210,19 @@ def test_a_new_familys_evolution_is_checked():
         qrc.DirectBackend().run(OwnFamily(Reset()), [0.5])
     with pytest.raises(ValueError, match="on 3 qubits"):
         qrc.AerDensityBackend().run(OwnFamily(PAULI_EVOLUTION, 3), [0.5])
+
+
+def test_a_repr_shows_a_matrix_by_its_shape():
+    lossy = qrc.LindbladReservoir(np.eye(4), "IX", [np.eye(4)])
+    expected = "LindbladReservoir(drive='IX', hamiltonian=<ndarray 4x4>, jumps=[<ndarray 4x4>])"
+    assert " ".join(repr(lossy).split()) == expected
+    assert lossy.jumps[0].shape == (4, 4)
+    closed = qrc.HamiltonianReservoir(np.eye(4), time=1)
+    assert repr(closed) == "HamiltonianReservoir(hamiltonian=<ndarray 4x4>, time=1)"
+
+
+@pytest.mark.parametrize("name", [n for n in qrc.reservoirs.__all__ if n.endswith("Reservoir")])
+def test_help_is_readable(name):
+    family = getattr(qrc.reservoirs, name)
+    assert len(str(inspect.signature(family))) < 600
+    assert not hasattr(family, "set_split_request")
