@@ -38,6 +38,8 @@ def mean_interval(
     keys = list(by) if pd.api.types.is_list_like(by) else [by]
     if not keys:
         raise ValueError("by is empty. Name the columns that form the groups.")
+    if isinstance(value, list):
+        raise ValueError(f"value must name one column, got {value!r:.80}. Call this once for each.")
     _check_columns(table, [*keys, value])
     values = as_floats(f"Column {value!r}", table[value])
     if len(rows := table.index[~np.isfinite(values) & ~_failed(table)]):

@@ -97,3 +97,9 @@ def test_a_bootstrap_refuses_missing_draws_with_their_count():
         analysis.retention_ratios(sweep(by_lag, {"g": [2]}, draws=5, allow_missing=True))
     with pytest.raises(ValueError, match="1 of 3 draws have missing values"):
         analysis.bootstrap_interval([1, np.nan, 2])
+
+
+def test_several_value_columns_are_not_reported_as_absent():
+    table = pd.DataFrame({"x": [1, 1], "a": [1.0, 2.0], "b": [3.0, 4.0]})
+    with pytest.raises(ValueError, match="value must name one column"):
+        mean_interval(table, "x", ["a", "b"])
