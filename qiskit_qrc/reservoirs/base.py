@@ -442,7 +442,7 @@ def repr_without_matrices(reservoir: Reservoir, max_length: int) -> str:
         return value
 
     brief = copy.copy(reservoir)
-    vars(brief).update(summary(reservoir.get_params(deep=False)))
+    brief.__dict__.update(summary(reservoir.get_params(deep=False)))
     return str(BaseEstimator.__repr__(brief, max_length))
 
 
