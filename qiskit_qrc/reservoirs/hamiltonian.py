@@ -1,5 +1,7 @@
 """Reservoirs that evolve under a fixed Hamiltonian."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -12,7 +14,7 @@ from ..circuits import EvolutionGate
 from ..circuits.encoding import EncodingLike
 from ..hamiltonians import Hamiltonian, as_hamiltonian, as_pauli_sum, count_qubits
 from ..hamiltonians.convert import OperatorLike
-from .base import Reservoir
+from .base import Reservoir, repr_without_matrices
 from .observables import ObservablesLike
 
 
@@ -52,9 +54,9 @@ class HamiltonianReservoir(HamiltonianFamily):
     dissipation, use :class:`LindbladReservoir`.
 
     Args:
-        hamiltonian: An OpenFermion operator (mode j becomes qubit j), a ``SparsePauliOp``, or a
-            dense or sparse matrix in Qiskit's qubit order. OpenFermion's own matrices have the
-            reverse order, so pass its operator, not its matrix.
+        hamiltonian: An OpenFermion or QuTiP operator (mode or subsystem j becomes qubit j), a
+            ``SparsePauliOp``, or a dense or sparse matrix in Qiskit's qubit order. OpenFermion's
+            and QuTiP's matrices have the reverse order, so pass their operators.
         time: The evolution time between inputs, with ``ħ = 1``.
         observables: The operators read; see :func:`~qiskit_qrc.reservoirs.resolve_observables`.
         encoding: How an input sets the state of an input qubit; see :class:`Reservoir`.
@@ -89,6 +91,9 @@ class HamiltonianReservoir(HamiltonianFamily):
         self.input_qubits = input_qubits
         self.virtual_nodes = virtual_nodes
         self.validate()
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return repr_without_matrices(self, N_CHAR_MAX)
 
     @property
     def num_qubits(self) -> int:  # type: ignore[override]
