@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import qutip
 from qiskit.quantum_info import Pauli
 from sklearn.base import clone
 
 import qiskit_qrc as qrc
 from qiskit_qrc.hamiltonians import as_matrix, as_operator
 
-qutip = pytest.importorskip("qutip")
 X, Y, Z, ONE = qutip.sigmax(), qutip.sigmay(), qutip.sigmaz(), qutip.qeye(2)
 
 

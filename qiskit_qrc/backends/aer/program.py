@@ -1,4 +1,4 @@
-"""The paper's shape on Aer: short chunks of one circuit, joined by ``set_density_matrix``."""
+"""The standard step on Aer: short chunks of one circuit, joined by ``set_density_matrix``."""
 
 import math
 from collections.abc import Sequence

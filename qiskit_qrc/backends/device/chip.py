@@ -188,7 +188,7 @@ class Chip:
                 if condition is None or not branches:
                     circuit.compose(body, slot.qubits, bits[: body.num_clbits], inplace=True)
                 else:
-                    circuit.if_test(_test(condition, bits), body, slot.qubits, [])
+                    circuit.if_test(if_test_condition(condition, bits), body, slot.qubits, [])
                 circuit.barrier(slot.qubits)
             if ending is not None and not line.reads_bits:
                 circuit.compose(line.basis_changes[setting], slot.qubits, inplace=True)
@@ -211,7 +211,7 @@ class Chip:
         return circuit
 
 
-def _test(condition: Condition, bits: Sequence[Clbit]) -> Any:
+def if_test_condition(condition: Condition, bits: Sequence[Clbit]) -> Any:
     """Return an ``if_test``'s condition: one bit's value, or the values for which it holds."""
     read, cases = [bits[bit] for bit in condition.bits], np.flatnonzero(condition.holds).tolist()
     if len(read) == 1:

@@ -49,9 +49,9 @@ class GeneralProgram(BatchedProgram):
         self, step: CompiledStep, key: Hashable, device: Processor, steps: int, hull: Hull = ()
     ) -> None:
         self._step, self._key, self._steps = step, key, steps
-        self._axes, self._measured = _density_axes(step.memory), step.observables.measured
-        convert = partial(_linear_map, steps=steps, hull=hull, device=device)
-        nodes = [list(_in_use(operations, step, convert)) for operations in step.nodes]
+        self._axes, self._measured = density_axes(step.memory), step.observables.measured
+        convert = partial(operation_map, steps=steps, hull=hull, device=device)
+        nodes = [list(step_maps(operations, step, convert)) for operations in step.nodes]
         self._fuser = fuser = Fuser(2 ** most_axes(nodes[-1], len(self._axes)), steps, hull)
         self._nodes = [_Chain(fuser.fuse(maps), fuser, device) for maps in nodes]
         self._entries = 2 ** max(most_axes(node.maps, len(self._axes)) for node in self._nodes)
@@ -66,7 +66,7 @@ class GeneralProgram(BatchedProgram):
         if self._measured:
             closing = [_forget_bit(bit) for bit in range(step.num_bits)]
         else:
-            closing = [_trace_out(q) for q in range(step.num_qubits) if q not in step.memory]
+            closing = [partial_trace(q) for q in range(step.num_qubits) if q not in step.memory]
         self._closing = _Chain(fuser.fuse(closing), fuser, device)
         flops, columns = 4 * self._nodes[-1].cost, len(nodes) * strings
         super().__init__(2 ** len(step.memory), columns, self._entries, flops, device)
@@ -257,7 +257,7 @@ class _Chain:
         return self._entries
 
 
-def _in_use(
+def step_maps(
     operations: Sequence[Operation], step: CompiledStep, convert: Callable[[Operation], LinearMap]
 ) -> Iterator[LinearMap]:
     """Yield a step's maps, with each qubit and bit in the state only from its first to last use."""
@@ -276,12 +276,13 @@ def _in_use(
             live.update(axes)
             done = {axis for axis in axes if last[axis] == index and axis not in kept}
         for kind, number in in_order(done):
-            yield _trace_out(number) if kind == ROW else _forget_bit(number)
+            yield partial_trace(number) if kind == ROW else _forget_bit(number)
         live -= done
     yield from map(_set_to_zero, in_order(kept - live))
 
 
-def _linear_map(operation: Operation, steps: int, hull: Hull, device: Processor) -> LinearMap:
+def operation_map(operation: Operation, steps: int, hull: Hull, device: Processor) -> LinearMap:
+    """Return an operation as a linear map, for about ``steps`` inputs in the range ``hull``."""
     if operation.lindblad and (solver := lindblad_map(operation, steps, hull, device)):
         return solver
     axes = axes_of(BIT, operation.bits) + axes_of(ROW, operation.qubits)
@@ -292,7 +293,8 @@ def _linear_map(operation: Operation, steps: int, hull: Hull, device: Processor)
     )
 
 
-def _density_axes(qubits: Sequence[int]) -> Axes:
+def density_axes(qubits: Sequence[int]) -> Axes:
+    """Return the row and column axes of these qubits' density matrix."""
     return axes_of(ROW, qubits) + axes_of(COLUMN, qubits)
 
 
@@ -300,8 +302,9 @@ def _set_to_zero(axis: tuple[int, int]) -> LinearMap:
     return LinearMap.fixed([[1], [0]], (), (axis,), is_pure=axis[0] == ROW)
 
 
-def _trace_out(qubit: int) -> LinearMap:
-    return LinearMap.fixed([[1, 0, 0, 1]], _density_axes([qubit]), ())
+def partial_trace(qubit: int) -> LinearMap:
+    """Return the map that traces out one qubit."""
+    return LinearMap.fixed([[1, 0, 0, 1]], density_axes([qubit]), ())
 
 
 def _forget_bit(bit: int) -> LinearMap:

@@ -1,4 +1,4 @@
-"""The batches and threads of the direct backend, and its two programs for the paper's shape."""
+"""The batches and threads of the direct backend, and its two programs for the standard step."""
 
 import math
 from abc import abstractmethod
@@ -128,7 +128,7 @@ class BatchedProgram(Program):
 
 
 class EncodingProgram(BatchedProgram):
-    """For the paper's shape, whose kernels take the input qubits' states."""
+    """For the standard step, whose kernels take the input qubits' states."""
 
     def __init__(self, reservoir: Reservoir, device: Processor) -> None:
         self._reservoir = reservoir

@@ -23,7 +23,7 @@ from ...._typing import ComplexArray, RealArray
 from ....backends.arrays import resolve_device
 from ....backends.direct import DirectBackend
 from ....backends.direct.fusion import BIT, Axes, LinearMap, apply, arrange, axes_of
-from ....backends.direct.general import _density_axes, _in_use, _linear_map, _trace_out
+from ....backends.direct.general import density_axes, operation_map, partial_trace, step_maps
 from ....backends.direct.noise import local_channel
 from ....backends.moments.readout import node_weights
 from ....backends.operations import (
@@ -159,9 +159,9 @@ def _gate(each: LinearMap) -> PlacedGate:
 def _node(
     step: CompiledStep, converter: FormulaBuilder, is_whole: bool, lags: bool
 ) -> CompiledNode:
-    memory, width = _density_axes(step.memory), step.num_qubits
-    as_map = partial(_linear_map, steps=0, hull=(), device=resolve_device("cpu"))
-    maps = list(_in_use(converter.formulas(step.nodes[-1]), step, as_map))
+    memory, width = density_axes(step.memory), step.num_qubits
+    as_map = partial(operation_map, steps=0, hull=(), device=resolve_device("cpu"))
+    maps = list(step_maps(converter.formulas(step.nodes[-1]), step, as_map))
     needed: set[tuple[int, int]] = set()
     head: list[LinearMap] = []
     end: list[LinearMap] = []
@@ -180,14 +180,14 @@ def _node(
         reading = np.kron(signs[1:], np.eye(size).ravel())
         closing = [LinearMap.fixed(signs[: outcomes if lags else 1], axes[: step.num_bits], ())]
     else:
-        axes = _density_axes(range(width))
+        axes = density_axes(range(width))
         job = f"Designing with {strings} Pauli strings on {width} qubits"
         require_memory(160 * strings * 4**width, job, "Use fewer qubits or observables.")
         if step.measurement is None:
             reading = step.observables.paulis.to_matrix(array=True).conj().reshape(strings, -1)
         else:
             reading = step.measurement.toarray()
-        closing = [_trace_out(qubit) for qubit in range(width) if qubit not in step.memory]
+        closing = [partial_trace(qubit) for qubit in range(width) if qubit not in step.memory]
     if has_transfer and is_whole:
         coordinates = (1 + 1j) * np.eye(entries)  # Re((1 + i) z) = Re z - Im z
         if step.observables.measured:
@@ -290,7 +290,7 @@ def _fused(
             yield _gate(group[0])
             continue
         pure = all(each.is_pure for each in group)
-        axes = _density_axes(sorted({qubit for _, qubit in _touched(group)}))
+        axes = density_axes(sorted({qubit for _, qubit in _touched(group)}))
         axes = axes[: len(axes) // 2] if pure else axes
         product, size = _factors(group, axes, pure, like), 2 ** len(axes)
         if len(product) == 1 and not product[0][0].any():

@@ -11,7 +11,7 @@ from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
 from ...._typing import RealArray
-from ....backends.device.chip import _test as if_test_condition
+from ....backends.device.chip import if_test_condition
 from ....backends.operations import Angles
 from ....backends.program import hermitian_matrices, to_coordinates
 from ....circuits import EvolutionGate, LindbladEvolution
