@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn.base import clone
+from sklearn.exceptions import InconsistentVersionWarning
 
 import qiskit_qrc as qrc
 from qiskit_qrc.backends.hardware.errors import DetachedError
@@ -81,6 +82,8 @@ def test_loading_runs_no_reservoir_and_says_nothing(path, monkeypatch):
         for method in ("run", "run_batch", "state_after", "settled_state", "washout"):
             monkeypatch.setattr(backend, method, lambda *_, **__: pytest.fail("a reservoir ran"))
     with warnings.catch_warnings(action="error", category=UserWarning):
+        # scikit-learn's own objects, such as a Pipeline, warn under any other version of it.
+        warnings.simplefilter("ignore", InconsistentVersionWarning)
         qrc.load(path)
 
 
