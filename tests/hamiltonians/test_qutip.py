@@ -47,7 +47,7 @@ def test_a_hamiltonian_and_observables_may_be_qobjs():
     [
         (qutip.basis(2, 0), "got a QuTiP ket"),
         (qutip.liouvillian(Z), "got a QuTiP super"),
-        (qutip.QobjEvo([Z, [X, lambda t: np.cos(t)]]), "got a QuTiP QobjEvo"),
+        (qutip.QobjEvo([Z, [X, np.ones(3)]], tlist=np.arange(3.0), order=1), "got a QuTiP QobjEvo"),
         (qutip.num(4), "must act on qubits"),
         (qutip.tensor(Z, qutip.num(3)), "must act on qubits"),
         ([Z, [X, lambda t: t]], "pass hamiltonian=H and drive=D"),
