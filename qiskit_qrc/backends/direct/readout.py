@@ -140,20 +140,20 @@ class FoldedReadout:
         xp = self._xp = device.xp
         inputs = len(nodes[0][0]) // dimension
         self._entries = InputEntries(inputs, real, device)
-        self._parts = self._entries.parts
+        parts = self._entries.parts
         strings = sum(len(paulis) for _, paulis in nodes)
-        rows = xp.empty((len(self._parts), strings, dimension, dimension), dtype=device.real)
+        rows = xp.empty((len(parts), strings, dimension, dimension), dtype=device.real)
         column = 0
         for unitary, paulis in nodes:
             for folded in heisenberg_strings(unitary, paulis, noise, device):
-                for part, (a, b, imaginary) in enumerate(self._parts):
+                for part, (a, b, imaginary) in enumerate(parts):
                     one, other = folded[a::inputs, b::inputs], folded[b::inputs, a::inputs]
                     if imaginary:
                         rows[part, column, ...] = (other - one).mT
                     else:
                         rows[part, column, ...] = one if a == b else one + other
                 column += 1
-        self._blocks = _nonzero_blocks(xp.reshape(rows, (len(self._parts), strings, -1)), device)
+        self._blocks = _nonzero_blocks(xp.reshape(rows, (len(parts), strings, -1)), device)
 
     def __call__(self, memories: DeviceArray, states: DeviceArray) -> DeviceArray:
         """Return the expectations ``(batch, strings)`` for memories ``(batch, D, D)``."""

@@ -48,7 +48,6 @@ class TransferProgram(EncodingProgram):
         self._maps = device.put(terms[:, :, :size].reshape(len(terms), -1))
         self._readout = device.put(terms[:, :, size:].reshape(-1, self.columns))
         self._block = _GPU_BLOCK if device.is_gpu else _CPU_BLOCK
-        self._flops = 0  # calls this short would only make our own threads wait for each other
         if not device.is_gpu:
             self._batch, self.shortest_call = 2**13 // size, 64
 
@@ -59,6 +58,9 @@ class TransferProgram(EncodingProgram):
         if steps < 8 * STRETCH:
             return 1
         return min(self._batch, 16 * max(1, min(steps // (16 * STRETCH), isqrt(steps) // 64)))
+
+    def _threads(self) -> int:
+        return 1  # calls this short would only make our own threads wait for each other
 
     def _prepare(self, inputs: RealArray) -> DeviceArray:
         return self._entries(super()._prepare(inputs))
