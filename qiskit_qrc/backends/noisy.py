@@ -146,13 +146,14 @@ class NoisyBackend(SimulatorBackend):
         return None if model is None or model.is_ideal() else model
 
     def _step_key(self, reservoir: Reservoir) -> Hashable:
-        """Return a cache key for the reservoir and this backend's noise."""
+        """Return a cache key for the reservoir and this backend's noise and gates."""
         if self.device_model is None:
-            noise = None if self._errors is None else joblib.hash((self._errors, self.basis_gates))
-        else:
-            qubits = None if self.qubits is None else tuple(self.qubits)
-            noise = self.device_model.key, qubits, self.product_formula, self._streams(reservoir)
-        return reservoir.cache_key(), noise
+            gates = None if self.basis_gates is None else tuple(self.basis_gates)
+            noise = None if self._errors is None else joblib.hash(self._errors)
+            return reservoir.cache_key(), noise, gates
+        qubits = None if self.qubits is None else tuple(self.qubits)
+        device = self.device_model.key, qubits, self.product_formula, self._streams(reservoir)
+        return reservoir.cache_key(), device
 
     def _compiled_step(
         self, reservoir: Reservoir, channel: ComplexArray | None = None

@@ -102,9 +102,9 @@ def to_coordinates(matrices: RealArray | ComplexArray) -> RealArray:
     return matrices.real - matrices.imag
 
 
-def hermitian_matrices(coordinates: RealArray) -> ComplexArray:
-    """Return the Hermitian matrices with these real coordinates."""
-    return np.asarray(coordinates * (0.5 - 0.5j) + coordinates.mT * (0.5 + 0.5j))
+def hermitian_matrices(coordinates: DeviceArray) -> DeviceArray:
+    """Return the Hermitian matrices with these real coordinates, in the same array library."""
+    return coordinates * (0.5 - 0.5j) + coordinates.mT * (0.5 + 0.5j)
 
 
 def ground_memory(dimension: int) -> ComplexArray:

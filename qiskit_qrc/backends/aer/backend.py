@@ -143,9 +143,7 @@ class AerDensityBackend(NoisyBackend):
             # An object such as an executor has no stable key, and may change after this run.
             if not all(isinstance(value, int | float | str | None) for value in options.values()):
                 return build()
-            gates = None if self.basis_gates is None else tuple(self.basis_gates)
-            settings = gates, frozenset(options.items()), thread_count()
-            key = "aer", self._step_key(reservoir), settings
+            key = "aer", self._step_key(reservoir), frozenset(options.items()), thread_count()
             return cached(key, 2**24 + matrix * (1 + nodes) + template_bytes(width), build)
         rehearsal = self._rehearsed(reservoir)
         *earlier, whole = (piece.circuit for (piece,) in rehearsal.nodes)

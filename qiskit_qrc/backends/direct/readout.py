@@ -181,9 +181,9 @@ def _nonzero_blocks(rows: DeviceArray, device: Processor) -> list[tuple[DeviceAr
     flips = used[:, odd].any(axis=1)
     if used[flips][:, ~odd].any() or flips.all() or not flips.any():
         return whole
-    blocks = []
+    blocks: list[tuple[DeviceArray, ...]] = []
     for masks in (~flips, ~odd), (flips, odd):
         own, coordinates = (xp.asarray(np.flatnonzero(mask)) for mask in masks)
         block = xp.take(xp.take(rows, own, axis=0), coordinates, axis=2)
         blocks.append((own, coordinates, xp.reshape(block, (-1, size // 2))))
-    return list(blocks)
+    return blocks

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..._checks import check_auto, check_flag, check_integer, check_level, check_real, naming_series
 from ..._resources import require_memory
 from ..._sklearn import all_or_nothing, refuse, warn
-from ..._typing import Mask, RealArray
+from ..._typing import Mask, OneOrMoreSeries, RealArray
 from ...series.labels import Calendar, Labels, is_bare, joined
 from ...series.ranges import LEFT_OUT, REMEDY, SeenValues, listed_codes, rows_since
 from ...series.tables import Rows, check_axes, paired
@@ -32,7 +32,7 @@ from .mixing import mixed_forecasts, weigh
 #: The three forecasts that are mixed.
 FORECASTS = ["baseline", "linear", "reservoir"]
 #: One series, a long table, or several series in a list or a dict.
-SeriesLike: TypeAlias = ArrayLike | Sequence[ArrayLike] | Mapping[Any, ArrayLike]
+SeriesLike: TypeAlias = OneOrMoreSeries | Mapping[Any, ArrayLike]
 
 
 class Interval(NamedTuple):

@@ -29,6 +29,7 @@ from ....backends.moments.readout import node_weights
 from ....backends.operations import (
     CompiledStep,
 )
+from ....backends.program import hermitian_matrices
 from .formulas import FormulaBuilder, FourierSeries, Phases, StaticInt, phases_in, varies
 from .parameters import FreeReservoir
 
@@ -333,9 +334,8 @@ def _factors(
 def coordinate_basis(entries: int) -> ComplexArray:
     """Return the unitary matrix that takes real coordinates to ``ρ.ravel()``."""
     size = math.isqrt(entries)
-    identity = np.eye(entries)
-    transposition = identity.reshape(size, size, entries).swapaxes(0, 1).reshape(entries, entries)
-    return np.asarray((0.5 - 0.5j) * identity + (0.5 + 0.5j) * transposition)
+    units = np.eye(entries).reshape(entries, size, size)
+    return np.asarray(hermitian_matrices(units)).reshape(entries, entries).T
 
 
 def _as_series(harmonics: RealArray, terms: Any, pure: bool) -> FourierSeries:

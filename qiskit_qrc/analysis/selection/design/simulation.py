@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from ....backends.direct.fusion import Axes, LinearMap, apply, arrange, in_order
+from ....backends.program import hermitian_matrices
 from .formulas import ControlledMatrix, Evolution, FourierSeries, Phases
 from .layout import (
     STATIC,
@@ -233,7 +234,7 @@ def _is_fixed_unitary(place: GateAxes) -> bool:
 def _hermitian(coordinates: Array) -> Array:
     """Return the matrices whose real coordinates are on the last axis."""
     square = coordinates.reshape(*coordinates.shape[:-1], math.isqrt(coordinates.shape[-1]), -1)
-    return square * (0.5 - 0.5j) + square.mT * (0.5 + 0.5j)
+    return jnp.asarray(hermitian_matrices(square))
 
 
 def _contract(memory: Array, weights: Array, tensor: Array) -> Array:
